@@ -1,0 +1,65 @@
+"""The table and text suites: a fitted model, its reference, and batches in time order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+TABLES = ("elec2", "acs_employment_ma", "gas_drift", "bank_marketing")
+
+
+@dataclass(frozen=True)
+class Case:
+    """Each frame holds the inputs and a column `label`."""
+
+    name: str
+    model_name: str
+    model: Any
+    reference: pd.DataFrame
+    batches: dict[str, pd.DataFrame]
+
+    def probabilities(self, frame: pd.DataFrame) -> np.ndarray:
+        inputs = frame.text if self.name == "text" else frame.drop(columns="label")
+        return self.model.predict_proba(inputs)
+
+
+def table_cases(data: Path) -> Iterator[Case]:
+    for name in TABLES:
+        frame = pd.read_parquet(data / f"tabular/{name}.parquet")
+        frame = frame.drop(columns=["year", "batch"], errors="ignore")
+        cut = int(0.4 * len(frame))
+        early = frame.iloc[np.random.default_rng(0).permutation(cut)]
+        training, reference = early.iloc[: cut // 2][:20_000], early.iloc[cut // 2 :][:20_000]
+        pieces = np.array_split(np.arange(cut, len(frame)), 10 if len(frame) < 10_000 else 20)
+        batches = {str(number): frame.iloc[rows] for number, rows in enumerate(pieces)}
+        inputs = training.drop(columns="label")
+        numeric = list(inputs.select_dtypes("number"))
+        categorical = [column for column in inputs if column not in numeric]
+        encoder = make_column_transformer(
+            (StandardScaler(), numeric), (OneHotEncoder(handle_unknown="ignore"), categorical)
+        )
+        models = {
+            "boosting": HistGradientBoostingClassifier(
+                categorical_features=categorical or None, random_state=0
+            ),
+            "logistic": make_pipeline(encoder, LogisticRegression(max_iter=2000)),
+        }
+        for model_name, model in models.items():
+            yield Case(name, model_name, model.fit(inputs, training.label), reference, batches)
+
+
+def text_case(data: Path) -> Case:
+    files = {path.stem: pd.read_parquet(path) for path in sorted((data / "text").glob("*.parquet"))}
+    training, reference = files.pop("sst2_train"), files.pop("sst2_test")
+    vectoriser = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    model = make_pipeline(vectoriser, LogisticRegression(C=10, max_iter=2000))
+    return Case("text", "tf-idf", model.fit(training.text, training.label), reference, files)

@@ -1,0 +1,8 @@
+name: mlflow-autoeval
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - .

@@ -1,0 +1,1 @@
+"""A model of any framework, turned into class scores and features."""

@@ -1,0 +1,288 @@
+"""The `mlflow-autoeval` command."""
+
+import json
+import logging
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+import mlflow
+from mlflow.exceptions import MlflowException
+
+import mlflow_autoeval as autoeval
+from mlflow_autoeval.evaluator_names import checked_evaluators
+from mlflow_autoeval.options import Options
+
+GATE_EXIT_CODES = {"pass": 0, "fail": 3, "inconclusive": 4}  # 1 is an error, and 2 a misuse
+_ALL_STAGES = ("reference", "fit", "run", "estimate")
+Command = Callable[..., Any]
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: click.echo(
+                    f"Warning: {message}", err=True
+                )
+                return super().invoke(ctx)
+        except (autoeval.AutoEvalError, MlflowException, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+def _names(text: str) -> list[str]:
+    """Names separated by commas, or @file with one on each line."""
+    parts = (
+        Path(text[1:]).read_text("utf-8-sig").splitlines()
+        if text.startswith("@")
+        else text.split(",")
+    )
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _option_flags(*stages: str, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """A flag for each field of `Options` in these stages."""
+    parsers: dict[type, tuple[Any, str]] = {
+        list: (_names, "A,B,...|@FILE"),
+        dict: (json.loads, "JSON"),
+        object: (str, "TEXT"),
+    }
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(fields(Options)):
+            about = option.metadata
+            if about["stage"] not in stages or option.name in without:
+                continue
+            kind, metavar = parsers.get(about["kind"], (about["kind"], None))
+            default = f" Default: {option.default}." if option.default not in (None, False) else ""
+            command = click.option(
+                f"--{option.name.replace('_', '-')}",
+                type=click.Choice(about["choices"]) if about["choices"] else kind,
+                metavar=metavar,
+                is_flag=kind is bool,
+                help=about["help"] + default,
+            )(command)
+        return command
+
+    return decorate
+
+
+def _evaluators_flag(default: str | None) -> Callable[[Command], Command]:
+    return click.option(
+        "--evaluators",
+        type=_names,
+        default=default,
+        metavar="A,B,...",
+        show_default=True,
+        help="Evaluators, separated by commas.",
+    )
+
+
+_model_argument = click.argument("model", type=lambda uri: None if uri == "none" else uri)
+_json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    """`mlflow run` passes an empty string for a parameter that was not given."""
+    return {key: value for key, value in options.items() if value not in (None, "")}
+
+
+def _quietly(function: Command, *args: Any, **kwargs: Any) -> Any:
+    """MLflow and models print to standard output, which is for results only."""
+    with redirect_stdout(sys.stderr):
+        return function(*args, **kwargs)
+
+
+def _print_table(table: Any, as_json: bool) -> None:
+    plain = table.to_string(index=False, float_format="{:.3f}".format, na_rep="")
+    click.echo(table.to_json(orient="records") if as_json else plain)
+
+
+def _interval(metrics: dict[str, float], name: str) -> str:
+    estimate, lower, upper = (
+        metrics[f"{name}/{key}"]
+        for key in ("estimated_accuracy", "accuracy_lower", "accuracy_upper")
+    )
+    return f"{name}: {estimate:.1%} (interval {lower:.1%} to {upper:.1%})"
+
+
+@click.group(
+    cls=_Commands, context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-")}
+)
+@click.version_option(package_name="mlflow-autoeval")
+def main() -> None:
+    """Estimate a classifier's accuracy on data that has no labels.
+
+    MODEL is an MLflow model URI, or "none" for logged predictions. DATA is a folder of images, or
+    a .npy, .npz, .parquet or .csv file. Results go to the store in MLFLOW_TRACKING_URI.
+    """
+    logger = logging.getLogger("mlflow_autoeval")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [logging.StreamHandler()]
+
+
+@main.command()
+def demo() -> None:
+    """Train a digit classifier, and estimate its accuracy on degraded images."""
+    from mlflow_autoeval.demo import run_demo
+
+    run_demo()
+
+
+@main.command("log-reference")
+@_model_argument
+@click.argument("data")
+@_option_flags("reference", without=("reference",))
+def log_reference(model: str | None, data: str, **options: Any) -> None:
+    """Log labelled DATA as MODEL's reference, and print its URI."""
+    click.echo(_quietly(autoeval.log_reference, model, data, **_given(options)))
+
+
+@main.command()
+@click.argument("model", default="")
+@_evaluators_flag("dal")
+@_option_flags("reference", "fit", "run")
+def fit(model: str, **options: Any) -> None:
+    """Fit and log MODEL's regressor. With no MODEL, fit the demo's classifier."""
+    options = _given(options)
+    if not model:
+        if "reference" in options:
+            raise click.UsageError("A reference needs its MODEL, or 'none' for logged predictions.")
+        from mlflow_autoeval.demo import demo_classifier
+
+        click.echo("No model was given, so this fits the demo's digit classifier.")
+        model, options["reference"], _ = demo_classifier()
+    autoeval.fit_regressor(None if model == "none" else model, **options)
+
+
+@main.command()
+@_model_argument
+@click.argument("data")
+@_evaluators_flag("dal")
+@click.option(
+    "--labels", help="A column of DATA's labels, or 'folder', to log actual accuracy too."
+)
+@_json_flag
+@_option_flags(*_ALL_STAGES)
+def estimate(
+    model: str | None,
+    data: str,
+    evaluators: list[str],
+    labels: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Estimate MODEL's accuracy on DATA.
+
+    With --min-accuracy or --max-drop, exits with 0 for pass, 3 for fail and 4 for inconclusive.
+    """
+    names = list(checked_evaluators(evaluators))
+    config = dict.fromkeys(names, _given(options))
+    result = _quietly(
+        mlflow.models.evaluate,
+        model,
+        data,
+        targets=labels,
+        evaluators=names,
+        evaluator_config=config,
+    )
+    run = mlflow.last_active_run()
+    assert run is not None
+    gate, segments = (
+        run.data.tags.get("autoeval.gate"),
+        result.artifacts.get(f"{names[0]}_segments"),
+    )
+    if as_json:
+        extra = {"segments": segments.content.to_dict("records")} if segments else {}
+        click.echo(
+            json.dumps(
+                {"run_id": run.info.run_id, "gate": gate, "metrics": result.metrics, **extra}
+            )
+        )
+    else:
+        for name in names:
+            click.echo(
+                _interval(result.metrics, name)
+                + ", extrapolating" * int(result.metrics[f"{name}/extrapolating"])
+            )
+        for kind in ("reference", "actual"):
+            if (accuracy := result.metrics.get(f"{names[0]}/{kind}_accuracy")) is not None:
+                click.echo(f"{kind}: {accuracy:.1%}")
+        if segments:
+            _print_table(segments.content, as_json=False)
+        hint = ". Label a small sample with `mlflow-autoeval audit` to settle it." * (
+            gate == "inconclusive"
+        )
+        click.echo(f"gate: {gate}{hint}\n" * bool(gate) + f"run: {run.info.run_id}")
+    sys.exit(GATE_EXIT_CODES[gate or "pass"])
+
+
+@main.command()
+@_model_argument
+@click.argument("batches", nargs=-1, required=True)
+@_evaluators_flag(None)
+@click.option("--labels", help="The batches' label column. Default: class folders, 'y' or 'label'.")
+@_json_flag
+@_option_flags(*_ALL_STAGES, without=("min_accuracy", "max_drop", "segment_by", "log_samples"))
+def backtest(
+    model: str | None, batches: tuple[str, ...], labels: str | None, as_json: bool, **options: Any
+) -> None:
+    """Rank the evaluators on labelled BATCHES, each a folder or a file."""
+    labelled = {path: (path, labels) for path in batches}
+    _print_table(_quietly(autoeval.backtest, model, labelled, **_given(options)), as_json)
+
+
+@main.command()
+@_model_argument
+@click.argument("data")
+@click.option("--series", help="The series' name. Default: after DATA and MODEL.")
+@click.option("--time-column", help="Cut by this column of times. Default: by subfolder.")
+@click.option("--period", help="With --time-column: hour, day, week or month.")
+@click.option("--size", type=int, help="Cut every so many rows.")
+@click.option("--labels", help="Labels known so far: a column, or a file of row ids and labels.")
+@_evaluators_flag("dal")
+@_json_flag
+@_option_flags(*_ALL_STAGES)
+def monitor(model: str | None, data: str, as_json: bool, **options: Any) -> None:
+    """Add DATA's newly closed batches to a timeline.
+
+    With --min-accuracy or --max-drop, exits as `estimate` does, for the latest batch.
+    """
+    timeline = _quietly(autoeval.monitor, model, data, **_given(options))
+    if timeline.empty and not as_json:
+        click.echo("No batch has closed yet.")
+        return
+    _print_table(timeline, as_json)
+    if len(timeline) and {"min_accuracy", "max_drop"} & _given(options).keys():
+        sys.exit(GATE_EXIT_CODES[timeline.gate.iloc[-1]])
+
+
+@main.command()
+@click.argument("model", required=False)
+@click.argument("data", required=False)
+@click.option("-n", "--rows", "n", default=100, show_default=True, help="How many rows to label.")
+@click.option("--output", default="audit.csv", show_default=True, help="The CSV to write.")
+@click.option("--labels", "sheet", help="A filled-in CSV to read back, in place of MODEL and DATA.")
+@_json_flag
+@_option_flags(*_ALL_STAGES, without=("min_accuracy", "max_drop", "segment_by", "log_samples"))
+def audit(
+    model: str | None, data: str | None, sheet: str | None, as_json: bool, **options: Any
+) -> None:
+    """Write the rows of DATA most worth labelling, or read their labels back."""
+    if sheet:
+        level = options["confidence_level"] or Options().confidence_level
+        metrics = _quietly(autoeval.audit_result, sheet, confidence_level=level)
+        click.echo(json.dumps(metrics) if as_json else _interval(metrics, "audit"))
+        return
+    if not (model and data):
+        raise click.UsageError("Give MODEL and DATA to choose rows, or --labels to read them back.")
+    path = _quietly(autoeval.audit, None if model == "none" else model, data, **_given(options))
+    next_step = (
+        f"Fill in the label column of {path}, then run: mlflow-autoeval audit --labels {path}"
+    )
+    click.echo(json.dumps({"sheet": str(path)}) if as_json else next_step)

@@ -1,0 +1,1 @@
+"""What users bring, turned into batches of rows and class indices."""

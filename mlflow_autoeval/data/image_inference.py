@@ -1,0 +1,116 @@
+"""Work out the image format from a reference, its preprocessing and the model's signature."""
+
+from typing import Any
+
+import numpy as np
+
+from mlflow_autoeval.data.collection import Collection, select, spread
+from mlflow_autoeval.data.image_files import image_array, is_encoded, open_image
+from mlflow_autoeval.data.image_format import ImageFormat, image_items
+from mlflow_autoeval.errors import AutoEvalError
+
+Shape = tuple[int, ...]  # one row's, as the model takes it; -1 where any size will do
+
+
+def infer_image_format(
+    collection: Collection, preprocess: dict[str, Any], model_shape: Shape | None
+) -> ImageFormat:
+    items = image_items(collection)
+    sample = [_pixels(item) for item in select(items, spread(len(items), 32))]
+    layout, wanted = _layout(model_shape)
+    seen_channels = 1 if all(image.shape[2] == 1 for image in sample) else 3
+    channels = preprocess.get("channels", wanted[2] if wanted[2] > 0 else seen_channels)
+    floats = sample[0].dtype != np.uint8
+    model_ready = floats and not preprocess
+    height, width = _size(preprocess, wanted, sample)
+    if min(wanted[:2]) > 0 and (height, width) != wanted[:2]:
+        raise AutoEvalError(
+            f"preprocess makes {height}x{width} images, but the model takes {wanted[0]}x{wanted[1]}."
+        )
+    if model_ready and sample[0].shape != (height, width, channels):
+        raise AutoEvalError(
+            f"The float images have the shape {sample[0].shape}, but the model takes "
+            f"{(height, width, channels)} (height, width, channels). Pass raw images to resize."
+        )
+    low, high = _float_range(items, channels) if floats else (np.zeros(channels), np.ones(channels))
+    if floats and preprocess and (set(low) != {0} or not set(high) <= {1, 255}):
+        raise AutoEvalError(
+            f"The images run from {low.min():.3g} to {high.max():.3g}, so they are normalised "
+            "already. Leave out preprocess, or pass raw images."
+        )
+    if model_ready:
+        mean, std = -low / (high - low), 1 / (high - low)
+    else:
+        mean, std = (
+            _per_channel(preprocess, *pair, channels) for pair in (("mean", 0), ("std", 1))
+        )
+    return ImageFormat(
+        height=height,
+        width=width,
+        channels=channels,
+        layout=layout,
+        mean=mean.tolist(),
+        std=std.tolist(),
+        float_low=low.tolist(),
+        float_high=high.tolist(),
+        model_ready=model_ready,
+        resize=preprocess.get("resize", None if "crop" in preprocess else [height, width]),
+        interpolation=preprocess.get("interpolation", "bilinear"),
+    )
+
+
+def _pixels(item: Any) -> np.ndarray:
+    if not is_encoded(item):
+        return image_array(item)[0]
+    image = open_image(item)
+    shape = (image.height, image.width, 1 if image.mode in ("1", "L", "LA") else 3)
+    return np.broadcast_to(np.uint8(0), shape)
+
+
+def _layout(shape: Shape | None) -> tuple[str, Shape]:
+    """The model's layout, and the height, width and channels that it asks for."""
+    if shape is None or len(shape) not in (1, 2, 3):
+        return "NCHW", (-1, -1, -1)
+    if len(shape) == 1:
+        return "flat", (-1, -1, -1)
+    if len(shape) == 2:
+        return "NHW", (*shape, 1)
+    if shape[0] not in (1, 3, 4) and shape[2] in (1, 3, 4):
+        return "NHWC", shape
+    return "NCHW", (shape[1], shape[2], shape[0])
+
+
+def _size(preprocess: dict[str, Any], wanted: Shape, sample: list[np.ndarray]) -> Shape:
+    resize = preprocess.get("resize", [])
+    if "crop" in preprocess or len(resize) == 2:
+        return tuple(preprocess.get("crop", resize))
+    if min(wanted[:2]) > 0:
+        return wanted[:2]
+    if resize:
+        return resize[0], resize[0]
+    sizes = sorted({image.shape[:2] for image in sample})
+    if len(sizes) > 1:
+        raise AutoEvalError(
+            f"The images differ in size ({sizes[0]} to {sizes[-1]}) and the model's signature "
+            "fixes none. Pass preprocess={'resize': ..., 'crop': ...}."
+        )
+    return sizes[0]
+
+
+def _float_range(items: Any, channels: int) -> tuple[np.ndarray, np.ndarray]:
+    low, high = np.full(channels, np.inf), np.full(channels, -np.inf)
+    for row in range(len(items)):
+        planes = np.ascontiguousarray(image_array(items[row])[0].transpose(2, 0, 1)[:channels])
+        if not np.isfinite(planes).all():
+            raise AutoEvalError(f"Image {row} holds NaN or infinite pixels. Remove or repair it.")
+        low, high = np.minimum(low, planes.min((1, 2))), np.maximum(high, planes.max((1, 2)))
+    if low.min() >= 0 and (high.max() <= 1 or 128 < high.max() <= 255):
+        return np.zeros(channels), np.full(channels, 1.0 if high.max() <= 1 else 255.0)
+    return low, np.where(high > low, high, low + 1)
+
+
+def _per_channel(preprocess: dict[str, Any], key: str, default: float, channels: int) -> np.ndarray:
+    values = np.array(preprocess.get(key, [default]), float)
+    if len(values) not in (1, channels):
+        raise AutoEvalError(f"preprocess {key} has {len(values)} values for {channels} channels.")
+    return np.broadcast_to(values, channels)

@@ -1,0 +1,84 @@
+"""Rows of a known format, read lazily and in an order that depends only on their content."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from mlflow_autoeval.data.collection import Collection, select
+
+Batch = Any  # an array for images, text and scores; a DataFrame for tables
+
+
+class InputFormat(ABC):
+    """What a reference's rows look like. New data is read to match it. Stored as JSON."""
+
+    kind: ClassVar[str]
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to hold in memory at once."""
+        return 50_000
+
+    @abstractmethod
+    def items(self, collection: Collection) -> Any:
+        """The part of a collection that the model reads, after quick checks on it."""
+
+    def decode(self, items: Any) -> Batch:
+        """Some of those items as a batch."""
+        return items
+
+    @abstractmethod
+    def keys(self, batch: Batch) -> np.ndarray:
+        """A 64-bit hash of each row's content."""
+
+    def read(self, collection: Collection) -> "Rows":
+        return Rows(self, self.items(collection), collection.ids, np.arange(len(collection)))
+
+
+@dataclass(frozen=True)
+class Rows:
+    format: InputFormat
+    items: Any
+    all_ids: pd.Index
+    positions: np.ndarray
+    decoded: bool = False
+
+    @classmethod
+    def of_batch(cls, input_format: InputFormat, batch: Batch) -> "Rows":
+        return cls(input_format, batch, pd.RangeIndex(len(batch)), np.arange(len(batch)), True)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def ids(self) -> pd.Index:
+        return self.all_ids[self.positions]
+
+    def subset(self, rows: np.ndarray | slice) -> "Rows":
+        return replace(self, positions=self.positions[rows])
+
+    def chunks(self) -> Iterator["Rows"]:
+        size = self.format.chunk_rows
+        return (self.subset(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def detached(self) -> "Rows":
+        """The same rows without the rest of their source, small enough to send to a worker."""
+        items = select(self.items, self.positions)
+        return Rows(self.format, items, self.ids, np.arange(len(self)), self.decoded)
+
+    def batch(self) -> Batch:
+        items = select(self.items, self.positions)
+        return items if self.decoded else self.format.decode(items)
+
+
+def content_order(keys: np.ndarray) -> np.ndarray:
+    """A shuffle of the rows that is the same whatever order they came in.
+
+    Copies of a row are scattered, so any prefix is a fair sample even with many blank frames.
+    """
+    copy_number = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.uint64)
+    return np.argsort(pd.util.hash_array(keys + copy_number * np.uint64(0x9E3779B97F4A7C15)))

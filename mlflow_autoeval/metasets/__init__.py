@@ -1,0 +1,1 @@
+"""Shifts, and the recipes that draw seeded meta-sets from a reference."""

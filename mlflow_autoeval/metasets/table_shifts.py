@@ -1,0 +1,98 @@
+"""Column shifts for tables, of the kinds that sensors and pipelines suffer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlflow_autoeval.metasets.meta_set import Draw, Shift
+
+ColumnChange = Callable[[np.ndarray, dict[str, Any], float, Draw], np.ndarray]
+SHIFTS: dict[str, Shift] = {}
+
+
+def _some_columns(draw: Draw, *, numeric: bool) -> list[dict[str, Any]]:
+    columns = [column for column in draw.format.columns if "mean" in column or not numeric]
+    if draw.every_column:
+        return columns
+    count = int(np.ceil(len(columns) * draw.per_set.random() ** 2))
+    return [columns[i] for i in draw.per_set.permutation(len(columns))[:count]]
+
+
+def _numeric_shift(change: ColumnChange) -> ColumnChange:
+    def shift(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
+        columns = dict(frame.items())
+        for column in _some_columns(draw, numeric=True):
+            old = columns[column["name"]]
+            new = change(old.to_numpy(float, na_value=np.nan), column, severity, draw)
+            if column["lowest"] >= 0:  # a pipeline may take logarithms
+                new = new.clip(0)
+            if old.dtype.kind in "iu":
+                limits = np.iinfo(str(old.dtype).lower())
+                new = new.round().clip(limits.min, limits.max)
+            columns[column["name"]] = pd.Series(new, old.index).astype(old.dtype)
+        return pd.DataFrame(columns)
+
+    SHIFTS[change.__name__] = shift
+    return change
+
+
+@_numeric_shift
+def offset(values: np.ndarray, column: dict[str, Any], severity: float, draw: Draw) -> np.ndarray:
+    return values + draw.per_set.normal(0, 2.5 * severity) * column["scale"]
+
+
+@_numeric_shift
+def gain(values: np.ndarray, column: dict[str, Any], severity: float, draw: Draw) -> np.ndarray:
+    return values * np.exp(draw.per_set.normal(0, 0.7 * severity))
+
+
+@_numeric_shift
+def spread(values: np.ndarray, column: dict[str, Any], severity: float, draw: Draw) -> np.ndarray:
+    return column["mean"] + (values - column["mean"]) * np.exp(draw.per_set.normal(0, severity))
+
+
+@_numeric_shift
+def noise(values: np.ndarray, column: dict[str, Any], severity: float, draw: Draw) -> np.ndarray:
+    return values + draw.per_row.normal(0, 1.5 * severity * column["scale"], len(values))
+
+
+def _borrowed(
+    frame: pd.DataFrame, draw: Draw, source_rows: Callable[[], np.ndarray]
+) -> pd.DataFrame:
+    columns = dict(frame.items())
+    for column in _some_columns(draw, numeric=False):
+        columns[column["name"]] = frame[column["name"]].iloc[source_rows()].set_axis(frame.index)
+    return pd.DataFrame(columns)
+
+
+def scrambling(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
+    """Cells swap between rows, as after a faulty join."""
+
+    def source_rows() -> np.ndarray:
+        moved = draw.per_row.random(len(frame)) < severity
+        return np.where(moved, draw.per_row.permutation(len(frame)), np.arange(len(frame)))
+
+    return _borrowed(frame, draw, source_rows)
+
+
+def sticking(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
+    """A column repeats one value, as when a feed stops."""
+
+    def source_rows() -> np.ndarray:
+        stuck = draw.per_row.random(len(frame)) < 1.5 * severity
+        return np.where(stuck, draw.per_row.integers(len(frame)), np.arange(len(frame)))
+
+    return _borrowed(frame, draw, source_rows)
+
+
+def gaps(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
+    columns = dict(frame.items())
+    for column in _some_columns(draw, numeric=False):
+        if (old := columns[column["name"]]).dtype.kind in "fO":
+            columns[column["name"]] = old.mask(draw.per_row.random(len(frame)) < severity)
+    return pd.DataFrame(columns)
+
+
+SHIFTS |= {"scrambling": scrambling, "sticking": sticking, "gaps": gaps}

@@ -1,0 +1,1 @@
+"""Array maths only: `dal`, and one file for each published method."""

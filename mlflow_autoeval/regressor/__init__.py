@@ -1,0 +1,1 @@
+"""Fitting, estimating, intervals, the stored formats and the engines."""

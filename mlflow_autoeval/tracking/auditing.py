@@ -1,0 +1,100 @@
+"""`audit` and `audit_result`: a spot check with a few labels."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import numpy as np
+from mlflow.exceptions import MlflowException
+
+from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.labels import class_indices
+from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.report.verdict import audit_markdown
+from mlflow_autoeval.tracking.estimators import get_ready
+from mlflow_autoeval.tracking.models import resolve_model
+from mlflow_autoeval.tracking.results import describe_run
+from mlflow_autoeval.tracking.runs import log_metrics, own_run, untouched_random_state
+from mlflow_autoeval.workflows.audit_sheet import in_audit_order, read_sheet, write_sheet
+from mlflow_autoeval.workflows.spot_check import Sample, choose_rows, combine
+
+_PLAN = "audit/plan.json"
+_FEWEST_LABELS = 10
+
+
+def audit(
+    model: Any,
+    data: Any,
+    n: int = 100,
+    *,
+    output: str | os.PathLike[str] = "audit.csv",
+    **options: Any,
+) -> Path:
+    """Write a CSV of the `n` rows most worth labelling. Fill it in, then call `audit_result`.
+
+    How the rows were chosen is kept in a run, where a spreadsheet cannot round it.
+    """
+    parsed, path = Options.parse(options), Path(output)
+    if not isinstance(n, int | np.integer) or n < _FEWEST_LABELS:
+        raise AutoEvalError(
+            f"An audit needs a whole number of at least {_FEWEST_LABELS} rows, not {n!r}."
+        )
+    if path.exists() or not path.absolute().parent.is_dir():
+        fault = (
+            "exists, and may hold labels" if path.exists() else "is in a folder that does not exist"
+        )
+        raise AutoEvalError(f"{path} {fault}. Choose another output.")
+    with untouched_random_state():
+        tracked, collection = resolve_model(model), collect(data)
+        with own_run("autoeval audit") as run_id:
+            ready = get_ready(tracked, {"dal": parsed}, collection)
+            observed = ready.estimator.observe(ready.rows)
+            assessment = ready.estimator.assess(observed)
+            breakdown = assessment.estimates["dal"].breakdown
+            assert breakdown is not None
+            sample = choose_rows(breakdown.right.astype(float), n, parsed.seed)
+            rows = observed.rows.subset(sample.rows)
+            predicted = ready.estimator.passes.exact_predictions(
+                rows, observed.outputs.take(sample.rows)
+            )
+            plan = {
+                "sample": {key: np.asarray(value).tolist() for key, value in vars(sample).items()},
+                "predicted": predicted.tolist(),
+                "classes": list(assessment.regressor.classes),
+                "model_id": tracked.logged_id,
+            }
+            mlflow.log_dict(plan, _PLAN)
+            log_metrics(run_id, assessment.metrics("dal"), model_id=tracked.logged_id)
+            write_sheet(path, run_id, rows, by_position=collection.ids.has_duplicates)
+    return path
+
+
+def audit_result(
+    sheet: str | os.PathLike[str], *, confidence_level: float = 0.9
+) -> dict[str, float]:
+    """Read a filled-in audit sheet, and log and return an unbiased accuracy with its interval."""
+    level = Options(confidence_level=confidence_level).confidence_level
+    run_id, labels = read_sheet(Path(sheet))
+    try:
+        plan = mlflow.artifacts.load_dict(f"{mlflow.get_run(run_id).info.artifact_uri}/{_PLAN}")
+    except (MlflowException, OSError) as error:
+        raise AutoEvalError(
+            f"The audit's run {run_id} is not in the tracking store {mlflow.get_tracking_uri()}. "
+            "Use the store that the sheet was made with."
+        ) from error
+    sample = Sample(
+        **{k: np.array(v) if isinstance(v, list) else v for k, v in plan["sample"].items()}
+    )
+    truth = class_indices(in_audit_order(labels, len(sample.rows), Path(sheet)), plan["classes"])
+    result = combine(sample, truth == plan["predicted"], level)
+    metrics = {
+        "audit/estimated_accuracy": result.accuracy,
+        "audit/accuracy_lower": result.lower,
+        "audit/accuracy_upper": result.upper,
+        "audit/labels": float(result.labels),
+    }
+    log_metrics(run_id, metrics, model_id=plan["model_id"])
+    describe_run(run_id, audit_markdown(result, sample.batch_estimate, level), {})
+    return metrics

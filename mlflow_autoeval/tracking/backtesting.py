@@ -1,0 +1,79 @@
+"""`backtest`: rank the evaluators on a user's own labelled batches."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import mlflow
+import pandas as pd
+
+from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.csv_file import spreadsheet_safe
+from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.evaluator_names import checked_evaluators
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.regressor.regressor import usable_evaluators
+from mlflow_autoeval.report.plots import backtest_plot
+from mlflow_autoeval.tracking.estimators import get_ready
+from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
+from mlflow_autoeval.tracking.references import find_reference
+from mlflow_autoeval.tracking.regressors import open_regressor
+from mlflow_autoeval.tracking.runs import log_metrics, own_run, untouched_random_state
+from mlflow_autoeval.workflows.backtest import batch_records, ranking
+
+
+def backtest(
+    model: Any,
+    batches: Mapping[str, Any],
+    *,
+    evaluators: Iterable[str] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Estimate labelled batches without their labels, and rank the evaluators by their error.
+
+    Args:
+        model: As for `mlflow.evaluate`.
+        batches: By name, `(data, targets)`, or just the data where it holds its own labels.
+        evaluators: By default, all that this model allows.
+        options: As for `evaluator_config`.
+
+    Returns:
+        One row for each evaluator, best first. `attrs["run_id"]` is the run that holds the table,
+        each batch's estimates and a plot.
+    """
+    if not isinstance(batches, Mapping) or not batches:
+        raise AutoEvalError("backtest needs at least one batch, as {name: (data, targets)}.")
+    parsed, records = Options.parse(options), []
+    with untouched_random_state():
+        tracked = resolve_model(model)
+        pairs = (batch if isinstance(batch, tuple) else (batch, None) for batch in batches.values())
+        labelled = [collect(data).split_labels(targets) for data, targets in pairs]
+        names = checked_evaluators(
+            _all_usable(tracked, parsed) if evaluators is None else evaluators
+        )
+        with own_run("autoeval backtest") as run_id:
+            for name, (collection, labels) in zip(batches, labelled, strict=True):
+                ready = get_ready(tracked, dict.fromkeys(names, parsed), collection)
+                parsed = replace(parsed, regressor=ready.regressor_uri)
+                assessment = ready.estimator.assess(ready.estimator.observe(ready.rows), labels)
+                records += batch_records(str(name), assessment)
+            estimates = pd.DataFrame(records)
+            table = ranking(estimates)
+            mlflow.log_text(table.to_csv(index=False), "backtest/ranking.csv")
+            mlflow.log_text(
+                spreadsheet_safe(estimates).to_csv(index=False), "backtest/estimates.csv"
+            )
+            mlflow.log_figure(
+                backtest_plot(estimates, table), "backtest/estimate_against_truth.png"
+            )
+            errors = dict(zip(table.evaluator + "/backtest_rmse", table.rmse, strict=True))
+            log_metrics(run_id, errors, model_id=tracked.logged_id)
+    table.attrs["run_id"] = run_id
+    return table
+
+
+def _all_usable(tracked: TrackedModel, options: Options) -> list[str]:
+    if options.regressor:
+        return list(open_regressor(options.regressor)[0].states)
+    reference = find_reference(tracked, options).load()
+    return usable_evaluators(tracked.model.classifier(reference.rows, options))

@@ -1,0 +1,104 @@
+"""An MLflow dataset that carries any of our inputs, unconverted, to an evaluator."""
+
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.data.code_dataset_source import CodeDatasetSource
+from mlflow.data.dataset import Dataset
+from mlflow.data.evaluation_dataset import EvaluationDataset
+from mlflow.data.pyfunc_dataset_mixin import PyFuncConvertibleDatasetMixin, PyFuncInputsOutputs
+
+from mlflow_autoeval.data.collection import (
+    FOLDER_COLUMN,
+    Collection,
+    collect,
+    select,
+    short_digest,
+    spread,
+)
+from mlflow_autoeval.data.datasets import as_array
+from mlflow_autoeval.tracking.runs import untouched_random_state
+
+
+class RowsDataset(Dataset, PyFuncConvertibleDatasetMixin):
+    def __init__(
+        self,
+        data: Any,
+        targets: Any = None,
+        *,
+        name: str | None = None,
+        digest: str | None = None,
+        source: Any = None,
+    ) -> None:
+        with untouched_random_state():
+            self.collection, self.labels = collect(data), None
+            path = self.collection.path
+            if targets is not None:
+                self.collection, self.labels = self.collection.split_labels(targets)
+            name = name or (path.absolute().name.replace('"', "'") if path else "dataset")
+            super().__init__(
+                source or CodeDatasetSource({"path": str(path)} if path else {}), name, digest
+            )
+
+    @classmethod
+    def of(cls, data: Any, targets: Any) -> "RowsDataset":
+        """Any data. One of MLflow's datasets keeps its name, digest, source and targets."""
+        if not isinstance(data, Dataset):
+            return cls(data, targets)
+        rows = next(
+            (getattr(data, a) for a in ("collection", "df", "features", "ds") if hasattr(data, a)),
+            data,
+        )
+        own = data.labels if isinstance(data, cls) else getattr(data, "targets", None)
+        targets = own if targets is None else targets
+        return cls(rows, targets, name=data.name, digest=data.digest, source=data.source)
+
+    def _compute_digest(self) -> str:
+        """MLflow's own digests read only the first few images, and so collide."""
+        return short_digest(_content(self.collection))[:16]
+
+    @property
+    def profile(self) -> dict[str, int]:
+        return {"num_rows": len(self.collection)}
+
+    @property
+    def schema(self) -> None:
+        return None
+
+    def to_dict(self) -> dict[str, str]:
+        return super().to_dict() | {"profile": json.dumps(self.profile)}
+
+    def to_pyfunc(self) -> PyFuncInputsOutputs:
+        return PyFuncInputsOutputs(self.collection.items, self.labels)  # type: ignore[arg-type]
+
+    def to_evaluation_dataset(
+        self, path: Any = None, feature_names: Any = None
+    ) -> EvaluationDataset:
+        stand_in = np.arange(len(self.collection))[:, None]
+        dataset = EvaluationDataset(stand_in, name=self.name, digest=self.digest, path=path)
+        dataset.autoeval_rows = self  # type: ignore[attr-defined]
+        return dataset
+
+
+def _content(collection: Collection) -> Iterator[Any]:
+    """Whole arrays and plain columns; files by name, size and date; anything else by a sample."""
+    items = collection.items
+    yield str(len(items))
+    if FOLDER_COLUMN in collection.side:
+        for name, found in zip(collection.ids, map(os.stat, items), strict=True):
+            yield f"{name} {found.st_size} {found.st_mtime_ns}"
+        return
+    for part in (items[name] for name in items) if isinstance(items, pd.DataFrame) else [items]:
+        if isinstance(part, np.ndarray) and part.dtype != object:
+            step = max(1, 2**24 // max(part[:1].nbytes, 1))
+            yield from (np.ascontiguousarray(part[i : i + step]) for i in range(0, len(part), step))
+        elif isinstance(part, pd.Series) and part.dtype != object:
+            yield pd.util.hash_pandas_object(part, index=False).to_numpy()
+        else:
+            cells = part.to_numpy() if isinstance(part, pd.Series) else part
+            for cell in map(as_array, select(cells, spread(len(cells), 64))):
+                yield repr(cell.tolist()) if cell.dtype == object else cell.tobytes()

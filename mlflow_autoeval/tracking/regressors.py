@@ -1,0 +1,176 @@
+"""Fit and log a regressor as an MLflow model, and find it again."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.exceptions import MlflowException
+from mlflow.models.model import ModelInfo
+
+from mlflow_autoeval.data.collection import short_digest
+from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.evaluator_names import checked_evaluators
+from mlflow_autoeval.metasets.backgrounds import load_backgrounds
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.regressor.fitting import fit
+from mlflow_autoeval.regressor.regressor import ALGORITHM_VERSION, Regressor
+from mlflow_autoeval.regressor.stored_regressor import Origin, load_regressor, save_regressor
+from mlflow_autoeval.report.pages import regressor_page
+from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
+from mlflow_autoeval.tracking.references import FoundReference, find_reference, publish_reference
+from mlflow_autoeval.tracking.runs import (
+    all_experiment_ids,
+    log_metrics,
+    own_run,
+    untouched_random_state,
+)
+
+_LOADER = "mlflow_autoeval.tracking.flavor"
+# This package is on no index, so naming it here would let pip fetch a stranger's.
+_REQUIREMENTS = ("mlflow", "numpy", "pandas", "scikit-learn", "scipy")
+
+
+def fit_regressor(
+    model: Any, reference: Any = None, *, evaluators: Iterable[str] = ("dal",), **options: Any
+) -> ModelInfo:
+    """Build the meta-sets, fit the evaluators, and log the regressor as an MLflow model.
+
+    Args:
+        model: A model URI, loaded pyfunc, torch module or estimator. None for logged predictions.
+        reference: By default the one last linked to the model. Other data, or its URI or path,
+            is logged and linked first, and takes `log_reference`'s keywords.
+        evaluators: The evaluators to fit. They share one pass over the meta-sets.
+        options: Such as `meta_sets`, `recipe` and `seed`. docs/reference.md lists them.
+    """
+    names, parsed = (
+        checked_evaluators(evaluators),
+        Options.parse({"reference": reference, **options}),
+    )
+    with untouched_random_state():
+        tracked = resolve_model(model)
+        found = find_reference(tracked, parsed)
+        info, _ = fit_and_log(tracked, found, names, parsed, link=reference is not None)
+    arguments = "".join(
+        f", {key}={value!r}" for key, value in _config(tracked, names, parsed, info).items()
+    )
+    subject = repr(tracked.uri) if tracked.uri else "None" if tracked.model.is_absent else "model"
+    print(
+        f"Logged the regressor {info.model_uri}. To estimate:\n"
+        "    import mlflow\n"
+        "    import mlflow_autoeval  # noqa: F401\n"
+        f"    mlflow.evaluate({subject}, data, evaluators={list(names)}{arguments})"
+    )
+    return info
+
+
+def fit_and_log(
+    tracked: TrackedModel,
+    reference: FoundReference,
+    evaluators: Sequence[str],
+    options: Options,
+    *,
+    link: bool = False,
+) -> tuple[ModelInfo, Regressor]:
+    from mlflow_autoeval.report.plots import score_plot
+
+    with own_run("autoeval fit") as run_id, tempfile.TemporaryDirectory() as scratch:
+        regressor = fit(tracked.model, reference.load(), evaluators, options)
+        if link:
+            publish_reference(tracked, reference)
+        folder = Path(scratch, "regressor")
+        folder.mkdir()
+        save_regressor(regressor, Origin(tracked.identity, tracked.uri, reference.digest), folder)
+        for name in evaluators:
+            mlflow.log_figure(score_plot(regressor, name), f"plots/{name}.png")
+        mlflow.log_text(regressor_page(regressor), "regressor.html")
+        # MLflow marks the model READY only once it is whole, and only such models are reused.
+        info = mlflow.pyfunc.log_model(
+            name="autoeval-regressor",
+            loader_module=_LOADER,
+            data_path=str(folder),
+            pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+            model_type="autoeval-regressor",
+            params={
+                f"autoeval.{key}": str(value)
+                for key, value in regressor.options.items()
+                if value is not None
+            },
+            tags={
+                "autoeval.key": _reuse_key(tracked, reference.digest, options),
+                "autoeval.evaluators": ",".join(evaluators),
+                "autoeval.classifier_id": str(tracked.identity),
+                "autoeval.precision": "bfloat16"
+                if regressor.setup.reduced_precision
+                else "float32",
+            },
+        )
+        quality = {
+            f"{name}/{key}": value
+            for name in evaluators
+            for key, value in regressor.held_out_quality(name).items()
+        }
+        log_metrics(run_id, quality, model_id=info.model_id)
+    return info, regressor
+
+
+def find_regressor(
+    tracked: TrackedModel, reference_digest: str, evaluators: Sequence[str], options: Options
+) -> str | None:
+    """The URI of the newest whole regressor that fits, in any experiment."""
+    if tracked.identity is None:
+        return None
+    key = _reuse_key(tracked, reference_digest, options)
+    candidates = mlflow.search_logged_models(
+        experiment_ids=all_experiment_ids(),
+        filter_string=f"tags.`autoeval.key` = '{key}' AND status = 'READY'",
+        order_by=[{"field_name": "creation_timestamp", "ascending": False}],
+        output_format="list",
+    )
+    for found in candidates:
+        covers = set(evaluators) <= set(found.tags["autoeval.evaluators"].split(","))
+        if covers and mlflow.get_run(found.source_run_id).info.lifecycle_stage == "active":
+            return found.model_uri
+    return None
+
+
+def open_regressor(uri: str) -> tuple[Regressor, Origin]:
+    """Read as data: no code from the artifact runs."""
+    unchanging = uri.startswith("models:/m-")
+    return (_download if unchanging else _download.__wrapped__)(mlflow.get_tracking_uri(), uri)
+
+
+@lru_cache(maxsize=4)
+def _download(store: str, uri: str) -> tuple[Regressor, Origin]:
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path=scratch))
+        except (MlflowException, OSError) as error:
+            raise AutoEvalError(f"The regressor {uri} cannot be downloaded: {error}") from error
+        if not (folder / "data/regressor").is_dir():
+            raise AutoEvalError(f"{uri} is no regressor of mlflow-autoeval, or it is damaged.")
+        return load_regressor(folder / "data/regressor", uri)
+
+
+def _reuse_key(tracked: TrackedModel, reference_digest: str, options: Options) -> str:
+    settings = options.of_stage("fit")
+    photos = load_backgrounds(options.backgrounds)
+    if photos is not None:
+        settings["backgrounds"] = short_digest([photos.tobytes()])
+    return short_digest(
+        [json.dumps([tracked.identity, reference_digest, settings, ALGORITHM_VERSION])]
+    )
+
+
+def _config(
+    tracked: TrackedModel, evaluators: Sequence[str], options: Options, info: ModelInfo
+) -> dict[str, Any]:
+    """What a later call must add to find this regressor."""
+    findable = tracked.identity and not tracked.model.is_absent
+    if findable and options.of_stage("fit") == Options().of_stage("fit"):
+        return {}
+    return {"evaluator_config": {name: {"regressor": info.model_uri} for name in evaluators}}

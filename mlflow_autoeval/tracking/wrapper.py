@@ -1,0 +1,44 @@
+"""Wrap MLflow's two `evaluate` functions so that the bare call works.
+
+Stock MLflow refuses a call with no model type, and refuses images and folders, before any plugin
+runs. The wrapper acts only when `evaluators` names one of ours.
+"""
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import mlflow
+import mlflow.models
+
+from mlflow_autoeval_entry_points import EVALUATORS
+
+current_call: ContextVar[Any] = ContextVar("autoeval_call", default=None)
+
+
+def was_asked_for(evaluator: str) -> bool:
+    call = current_call.get()
+    return call is not None and evaluator in call.options
+
+
+def install() -> None:
+    for module in (mlflow, mlflow.models):
+        if not hasattr(module.evaluate, "wrapped_by_autoeval"):
+            module.evaluate = _wrapped(module.evaluate)  # type: ignore[attr-defined]
+
+
+def _wrapped(stock: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(stock)
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        asked = kwargs.get("evaluators")
+        names = list(asked) if isinstance(asked, list | tuple) else [asked]
+        if len(args) > 2 or not any(name in EVALUATORS for name in names):
+            return stock(*args, **kwargs)
+        from mlflow_autoeval.tracking.evaluation import evaluate_through
+
+        positional = dict(zip(("model", "data"), args, strict=False))
+        return evaluate_through(stock, **positional, **kwargs | {"evaluators": names})
+
+    evaluate.wrapped_by_autoeval = True  # type: ignore[attr-defined]
+    return evaluate

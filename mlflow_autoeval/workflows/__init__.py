@@ -1,0 +1,1 @@
+"""Backtest, timeline, gate and spot check, without a tracking store."""

@@ -1,0 +1,214 @@
+"""Data, models and shortcuts that several test files use."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from collections import namedtuple
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image, ImageFilter
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_digits
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from torch import nn
+
+import mlflow_autoeval as autoeval
+from mlflow_autoeval.classifiers.model import Model
+from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.regressor.fitting import fit
+from mlflow_autoeval.regressor.reference import prepare_reference
+from mlflow_autoeval.workflows.assessment import Estimator
+from mlflow_autoeval_entry_points import EVALUATORS  # noqa: F401
+
+ROOT = Path(__file__).parent.parent
+QUICK = {"meta_sets": 24, "meta_set_size": 32}
+Splits = namedtuple("Splits", "training reference new")
+
+
+class DigitNet(nn.Module):
+    def __init__(self, classes=10):
+        super().__init__()
+        self.conv1, self.norm = nn.Conv2d(1, 8, 3, padding=1), nn.BatchNorm2d(8)
+        self.conv2 = nn.Conv2d(8, 8, 3, padding=1)
+        self.hidden, self.drop = nn.Linear(8 * 4 * 4, 24), nn.Dropout(0.1)
+        self.head = nn.Linear(24, classes)
+
+    def features(self, x):
+        x = nn.functional.max_pool2d(self.norm(self.conv1(x)).relu(), 2)
+        x = nn.functional.max_pool2d((self.conv2(x) + x).relu(), 2)
+        return self.drop(self.hidden(x.view(x.size(0), -1)).relu())
+
+    def forward(self, x):
+        return self.head(self.features(x))
+
+
+class Wrapped(nn.Module):
+    """A model with another function applied to its logits."""
+
+    def __init__(self, model, after):
+        super().__init__()
+        self.model, self.after = model, after
+
+    def forward(self, x):
+        return self.after(self.model(x))
+
+
+def digit_splits():
+    digits = load_digits()
+    small = (digits.images * 255 / 16).astype(np.uint8)
+    images = np.stack([Image.fromarray(image).resize((16, 16)) for image in small])
+    parts = np.split(np.random.default_rng(0).permutation(len(images)), [700, 1300])
+    return Splits(*((images[rows], digits.target[rows]) for rows in parts))
+
+
+def as_input(images):
+    return (images[:, None] / 255).astype(np.float32)
+
+
+def blurred(images, radius):
+    return np.stack([Image.fromarray(i).filter(ImageFilter.GaussianBlur(radius)) for i in images])
+
+
+def train(model, images, labels, epochs=12):
+    torch.manual_seed(0)
+    for layer in model.modules():
+        getattr(layer, "reset_parameters", bool)()
+    inputs, targets = torch.from_numpy(as_input(images)), torch.from_numpy(labels)
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3)
+    for _ in range(epochs):
+        for rows in torch.randperm(len(inputs)).split(50):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(inputs[rows]), targets[rows]).backward()
+            optimizer.step()
+    return model.eval()
+
+
+def logits(model, images):
+    with torch.no_grad():
+        return model(torch.from_numpy(as_input(images))).numpy()
+
+
+def accuracy(model, images, labels):
+    return float(np.mean(logits(model, images).argmax(1) == labels))
+
+
+def log_torch(model, example_rows=2, **arguments):
+    example = np.zeros((example_rows, 1, 16, 16), np.float32)
+    arguments |= {"input_example": example, "pip_requirements": ["torch"]}
+    return mlflow.pytorch.log_model(model, name="classifier", **arguments).model_uri
+
+
+def log_sklearn(model):
+    arguments = {"serialization_format": "cloudpickle", "pip_requirements": ["scikit-learn"]}
+    return mlflow.sklearn.log_model(model, name="classifier", **arguments).model_uri
+
+
+def log_with_reference(model, digits, **arguments):
+    uri = log_torch(model, **arguments)
+    autoeval.log_reference(uri, *digits.reference)
+    return uri
+
+
+def loan_table(rows=3000):
+    """A made-up table with numbers, whole numbers, a category and gaps."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "income": rng.normal(50, 15, rows).round(2),
+            "debt": rng.gamma(4, 5, rows).round(2),
+            "years": rng.integers(0, 30, rows),
+            "region": rng.choice(["north", "south", "NA"], rows),
+        }
+    )
+    merit = (frame.income - frame.debt - 30) / 5 + (frame.years - 15) / 6 + (frame.region == "NA")
+    frame["label"] = np.where(merit + rng.logistic(size=rows) > 0, "repaid", "default")
+    frame.loc[::37, "debt"] = np.nan
+    return Splits(*(frame.iloc[part] for part in np.array_split(np.arange(rows), 3)))
+
+
+def table_pipeline(table):
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    columns = make_column_transformer(
+        (numbers, ["income", "debt", "years"]), (OneHotEncoder(handle_unknown="ignore"), ["region"])
+    )
+    model = make_pipeline(columns, LogisticRegression())
+    return model.fit(table.training.drop(columns="label"), table.training.label)
+
+
+def log_table_model(table):
+    uri = log_sklearn(table_pipeline(table))
+    autoeval.log_reference(uri, table.reference, "label")
+    return uri
+
+
+def evaluate(model, data, evaluator="dal", targets=None, **options):
+    """One evaluator's metrics, without their prefix."""
+    result = mlflow.models.evaluate(
+        model, data, targets=targets, evaluators=[evaluator], evaluator_config={evaluator: options}
+    )
+    return {key.partition("/")[2]: value for key, value in result.metrics.items()}
+
+
+def core_estimator(model, data, targets, evaluators=("dal",), **options):
+    """A function from data to its assessment, fitted with no tracking store."""
+    model, options = Model.of(model), Options(targets=targets, **QUICK | options)
+    regressor = fit(model, prepare_reference(model, data, options), evaluators, options)
+
+    def assess(batch):
+        rows = regressor.format.read(collect(batch))
+        estimator = Estimator.of(regressor, model, rows, dict.fromkeys(evaluators, options))
+        return estimator.assess(estimator.observe(rows))
+
+    return assess
+
+
+def write_images(folder, images, subfolders=None, suffix="png"):
+    for row, image in enumerate(images):
+        path = Path(
+            folder, "" if subfolders is None else str(subfolders[row]), f"{row:04}.{suffix}"
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
+    return Path(folder)
+
+
+def start(*command, **environment):
+    """A fresh Python process on the present store."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    shared = {
+        "MLFLOW_TRACKING_URI": mlflow.get_tracking_uri(),
+        "PYTHONPATH": str(ROOT),
+        "PATH": path,
+    }
+    return subprocess.Popen(
+        [sys.executable, *map(str, command)],
+        env=os.environ | shared | environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=600)
+    assert process.returncode == 0, errors
+    return output
+
+
+def run_python(code, **environment):
+    return finish(start("-c", textwrap.dedent(code), **environment))
+
+
+def regressor_count(model_uri):
+    experiments = [each.experiment_id for each in mlflow.search_experiments()]
+    query = f"tags.`autoeval.classifier_id` = '{model_uri.split('/')[-1]}' AND status = 'READY'"
+    return len(mlflow.search_logged_models(experiments, query, output_format="list"))

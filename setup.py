@@ -1,0 +1,62 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+EVALUATORS = (
+    "dal dal-c dal-f fid fid-net atc rotation confscore entropy kcfca doc cott nuclear-norm"
+)
+MODELS_IN_TESTS = [
+    "datasets",
+    "lightgbm",
+    "onnx",
+    "onnxruntime",
+    "onnxscript",
+    "timm",
+    "transformers",
+]
+
+setup(
+    name="mlflow-autoeval",
+    version="0.1.0",
+    description="An MLflow plugin that estimates a classifier's accuracy on data with no labels",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["mlflow_autoeval*"]),
+    py_modules=["mlflow_autoeval_entry_points"],
+    package_data={"mlflow_autoeval": ["py.typed", "report/templates/*"]},
+    install_requires=[
+        "click>=8.1",
+        "jinja2>=3.1",
+        "matplotlib>=3.6",
+        "mlflow>=3.1,<4",
+        "numpy>=2.2",
+        "pandas>=2.2",
+        "pillow>=10",
+        "pot>=0.9.5",
+        "pyarrow",
+        "scikit-learn>=1.5",
+        "scipy>=1.13",
+        "torch>=2.9",
+        "torchvision>=0.24",
+        "tqdm",
+    ],
+    extras_require={
+        "ray": ["ray>=2.40"],
+        "transformers": ["transformers"],
+        "onnx": ["onnx", "onnxruntime"],
+        "examples": ["safetensors", "transformers"],
+        "benchmarks": ["imagecorruptions-imaug", "safetensors", "tabulate", "timm"],
+        "test": ["playwright", "pytest", "pytest-xdist", "ray>=2.40", *MODELS_IN_TESTS],
+        "lint": ["import-linter", "mypy", "ruff"],
+    },
+    entry_points={
+        "console_scripts": ["mlflow-autoeval=mlflow_autoeval.cli:main"],
+        "mlflow.model_evaluator": [
+            f"{name}=mlflow_autoeval_entry_points:{name.replace('-', '_')}"
+            for name in EVALUATORS.split()
+        ],
+        "mlflow.dataset_constructor": ["from_images=mlflow_autoeval_entry_points:from_images"],
+    },
+)
