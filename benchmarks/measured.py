@@ -67,6 +67,7 @@ class Bench:
                 **nested("sets", Outputs.join(each.outputs for each in found.sets).arrays),
                 "accuracy": np.array(found.reference_accuracy),
                 "rows": np.array([each.rows for each in found.meta_sets]),
+                "clean": np.array(sum(not each.shifts for each in found.meta_sets)),
                 "folds": np.array([each.fold for each in found.meta_sets]),
             }
 
@@ -84,8 +85,10 @@ class Bench:
             Outputs(within("source", stored)),
             float(stored["accuracy"]),
             [
-                MetaSet(rows, 0, fold=fold)
-                for rows, fold in zip(stored["rows"], stored["folds"], strict=True)
+                MetaSet(rows, 0, {} if number < stored.get("clean", 48) else {"some": 1}, fold)
+                for number, (rows, fold) in enumerate(
+                    zip(stored["rows"], stored["folds"], strict=True)
+                )
             ],
             [
                 Labelled(outputs.take(slice(i * size, (i + 1) * size)), labels[rows])

@@ -193,6 +193,7 @@ def start(*command, **environment):
         [sys.executable, *map(str, command)],
         env=os.environ | shared | environment,
         text=True,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
     )

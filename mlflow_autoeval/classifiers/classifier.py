@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlflow_autoeval.classifiers.outputs import FEATURES, LOG_PROBS, Outputs
+from mlflow_autoeval.classifiers.outputs import FEATURES, LOG_PROBS, REALIGNED, Outputs
 from mlflow_autoeval.classifiers.scores import ScoreReading, score_matrix
 from mlflow_autoeval.data.rows import Batch, InputFormat
 from mlflow_autoeval.data.table_format import TableFormat
@@ -22,13 +22,13 @@ class Setup:
 
 
 class Classifier:
-    """Tables and text. `predict` takes a batch and gives class scores."""
+    """`predict` takes a batch and gives class scores."""
 
     on_accelerator = False
 
     def __init__(self, input_format: InputFormat, predict: Callable[[Any], Any]) -> None:
         self.format, self._predict = input_format, predict
-        self.views = frozenset({FEATURES} if isinstance(input_format, TableFormat) else ())
+        self.views: frozenset[str] = frozenset()
 
     def scores(self, batch: Batch) -> np.ndarray:
         """The model's own outputs, at full precision."""
@@ -44,9 +44,25 @@ class Classifier:
 
     def observe(self, loaded: Any, setup: Setup, views: frozenset[str]) -> Outputs:
         """`views` may hold LOG_PROBS and any of `self.views`."""
-        arrays = {LOG_PROBS: setup.reading.log_probabilities(self.scores(loaded))}
-        if FEATURES in views and isinstance(self.format, TableFormat):
+        return Outputs({LOG_PROBS: setup.reading.log_probabilities(self.scores(loaded))})
+
+
+class TableClassifier(Classifier):
+    format: TableFormat
+
+    def __init__(self, input_format: TableFormat, predict: Callable[[Any], Any]) -> None:
+        super().__init__(input_format, predict)
+        numeric = any("mean" in column for column in input_format.columns)
+        self.views = frozenset({FEATURES, REALIGNED} if numeric else {FEATURES})
+
+    def observe(self, loaded: Any, setup: Setup, views: frozenset[str]) -> Outputs:
+        arrays = super().observe(loaded, setup, views).arrays if LOG_PROBS in views else {}
+        if FEATURES in views:
             arrays[FEATURES] = self.format.encode(loaded)
+        if REALIGNED in views:
+            arrays[REALIGNED] = (
+                super().observe(self.format.realigned(loaded), setup, views).log_probs
+            )
         return Outputs(arrays)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.classifiers.classifier import Classifier, LoggedScores
+from mlflow_autoeval.classifiers.classifier import Classifier, LoggedScores, TableClassifier
 from mlflow_autoeval.data.datasets import is_instance
 from mlflow_autoeval.data.formats import ModelInput
 from mlflow_autoeval.data.image_format import ImageFormat
@@ -97,12 +97,14 @@ class Model:
         if is_torch:
             from mlflow_autoeval.classifiers.torch_network import TableScorer
 
-            return Classifier(form, TableScorer(self.raw, rows.subset(slice(4)).batch(), options))
+            return TableClassifier(
+                form, TableScorer(self.raw, rows.subset(slice(4)).batch(), options)
+            )
         if form.named and (
             self.input.columns or self.input.shape is None or _is_pipeline(self.raw)
         ):
-            return Classifier(form, self._scorer())
-        return Classifier(form, partial(_on_array, self._scorer(), self.input))
+            return TableClassifier(form, self._scorer())
+        return TableClassifier(form, partial(_on_array, self._scorer(), self.input))
 
     def _scorer(self) -> Callable[[Any], Any]:
         for name in ("predict_proba", "decision_function"):

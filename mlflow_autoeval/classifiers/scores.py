@@ -65,7 +65,7 @@ class ScoreReading:
     @classmethod
     def infer(cls, scores: np.ndarray) -> "ScoreReading":
         _check_finite(scores)
-        if scores.shape[1] == 1 and not (scores % 1).any() and _scale_of(scores) != "percentages":
+        if scores.shape[1] == 1 and not (scores % 1).any():
             found = f"its outputs are all whole numbers ({listing(np.unique(scores), 4)})"
             raise AutoEvalError(_ONLY_LABELS.format(found=found))
         reading = cls(_scale_of(scores), scores.shape[1])

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,7 +117,8 @@ class TorchNetwork:
             )
         reduced = reduced and has_fast_bfloat16(self.device)
         graph = self._graph(traced, reduced, hooked)
-        with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, reduced):
+        casting = torch.autocast(self.device.type, torch.bfloat16) if reduced else nullcontext()
+        with torch.inference_mode(), casting:
             return _in_batches(lambda batch: graph(batch, hook), inputs, traced.rows)
 
     def _graph(self, traced: _Trace, reduced: bool, hooked: int) -> GraphModule:

@@ -159,5 +159,5 @@ def _constant(graph: GraphModule, node: Any) -> Any:
 
 
 def _precise_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    with torch.autocast(x.device.type, enabled=False):
+    with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
         return F.linear(x.float(), weight, bias)

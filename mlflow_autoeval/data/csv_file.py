@@ -68,7 +68,7 @@ def _layout(text: str) -> tuple[str, int, list[str]]:
         filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
         widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count)
         width, agreeing = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
-        wanted = max(2, 0.75 * max(filled, default=0))
+        wanted = max(2, 0.6 * max(filled, default=0))
         starts = [i for i, row in enumerate(rows) if len(row) == width and filled[i] >= wanted]
         # Below a title or two the table must be regular, or the delimiter is just punctuation.
         if width > 1 and starts and agreeing >= 0.8 * sum(map(bool, filled[starts[0] :])):

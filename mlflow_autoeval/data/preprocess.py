@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from mlflow_autoeval.errors import AutoEvalError, listing
 
@@ -97,4 +98,9 @@ def _from_step(step: Any) -> dict[str, Any]:
 
 
 def _interpolation(step: Any) -> str:
-    return getattr(step.interpolation, "value", step.interpolation)
+    mode = step.interpolation  # torchvision's own enum, its name, or Pillow's number
+    return (
+        Image.Resampling(mode).name.lower()
+        if isinstance(mode, int)
+        else getattr(mode, "value", mode)
+    )

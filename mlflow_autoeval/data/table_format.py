@@ -1,6 +1,6 @@
 """Tables, matched to the reference's columns by name and encoded as standardised features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,7 +14,7 @@ from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.errors import AutoEvalError, listing
 
 _ENCODED_CATEGORIES = 20
-_FEATURE_LIMIT = 20  # standard deviations; one wild cell must not decide every distance
+_FEATURE_LIMIT = 6  # standard deviations; one wild cell must not decide every distance
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,29 @@ class TableFormat(InputFormat):
         # Single precision, so that a trip through CSV gives the same keys.
         numbers = {c["name"]: np.float32 for c in self.columns if "mean" in c}
         return pd.util.hash_pandas_object(batch.astype(numbers), index=False).to_numpy()
+
+    def with_numbers(self, batch: pd.DataFrame, numbers: Mapping[Any, np.ndarray]) -> pd.DataFrame:
+        """A copy with new values in some numeric columns, kept to what a model may expect there."""
+        columns = dict(batch.items())
+        for column in (column for column in self.columns if column["name"] in numbers):
+            values, dtype = numbers[column["name"]], columns[column["name"]].dtype
+            if column["lowest"] >= 0:  # a pipeline may take logarithms
+                values = values.clip(0)
+            if dtype.kind in "iu":
+                limits = np.iinfo(str(dtype).lower())
+                values = values.round().clip(limits.min, limits.max)
+            columns[column["name"]] = pd.Series(values, batch.index, dtype)
+        return pd.DataFrame(columns)
+
+    def realigned(self, batch: pd.DataFrame) -> pd.DataFrame:
+        """The batch with each numeric column moved back to its mean in the reference."""
+        numbers = {}
+        for column in (column for column in self.columns if "mean" in column):
+            values = batch[column["name"]].to_numpy(float, na_value=np.nan)
+            # A handful of rows says little about the batch, so their correction is damped.
+            offset = np.nansum(values - column["mean"]) / (np.isfinite(values).sum() + 8)
+            numbers[column["name"]] = values - offset
+        return self.with_numbers(batch, numbers)
 
     def encode(self, batch: pd.DataFrame) -> np.ndarray:
         parts = []

@@ -10,10 +10,10 @@ def _centred(log_probs: np.ndarray) -> np.ndarray:
 
 
 def fading(log_probs: np.ndarray, severity: float, draw: Draw) -> np.ndarray:
-    """The evidence weakens, and noise takes part of its place."""
-    logits, lost = _centred(log_probs), severity * draw.per_set.uniform(0.3, 0.9)
+    """The evidence weakens, and noise takes some or all of its place."""
+    logits, kept = _centred(log_probs), 1 - severity
     noise = draw.per_row.normal(0, logits.std(), logits.shape)
-    return (1 - severity) * logits + np.sqrt(severity) * 0.6 * lost * noise
+    return kept * logits + np.sqrt(1 - kept**2) * draw.per_set.uniform(0.2, 0.8) * noise
 
 
 def class_bias(log_probs: np.ndarray, severity: float, draw: Draw) -> np.ndarray:
@@ -21,9 +21,4 @@ def class_bias(log_probs: np.ndarray, severity: float, draw: Draw) -> np.ndarray
     return logits + draw.per_set.normal(0, 2 * severity * logits.std(), logits.shape[1])
 
 
-def noise(log_probs: np.ndarray, severity: float, draw: Draw) -> np.ndarray:
-    logits = _centred(log_probs)
-    return logits + draw.per_row.normal(0, 1.5 * severity * logits.std(), logits.shape)
-
-
-SHIFTS: dict[str, Shift] = {"fading": fading, "class_bias": class_bias, "noise": noise}
+SHIFTS: dict[str, Shift] = {"fading": fading, "class_bias": class_bias}

@@ -22,17 +22,11 @@ def _some_columns(draw: Draw, *, numeric: bool) -> list[dict[str, Any]]:
 
 def _numeric_shift(change: ColumnChange) -> ColumnChange:
     def shift(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
-        columns = dict(frame.items())
-        for column in _some_columns(draw, numeric=True):
-            old = columns[column["name"]]
-            new = change(old.to_numpy(float, na_value=np.nan), column, severity, draw)
-            if column["lowest"] >= 0:  # a pipeline may take logarithms
-                new = new.clip(0)
-            if old.dtype.kind in "iu":
-                limits = np.iinfo(str(old.dtype).lower())
-                new = new.round().clip(limits.min, limits.max)
-            columns[column["name"]] = pd.Series(new, old.index).astype(old.dtype)
-        return pd.DataFrame(columns)
+        numbers = {
+            c["name"]: change(frame[c["name"]].to_numpy(float, na_value=np.nan), c, severity, draw)
+            for c in _some_columns(draw, numeric=True)
+        }
+        return draw.format.with_numbers(frame, numbers)
 
     SHIFTS[change.__name__] = shift
     return change
@@ -58,33 +52,14 @@ def noise(values: np.ndarray, column: dict[str, Any], severity: float, draw: Dra
     return values + draw.per_row.normal(0, 1.5 * severity * column["scale"], len(values))
 
 
-def _borrowed(
-    frame: pd.DataFrame, draw: Draw, source_rows: Callable[[], np.ndarray]
-) -> pd.DataFrame:
-    columns = dict(frame.items())
-    for column in _some_columns(draw, numeric=False):
-        columns[column["name"]] = frame[column["name"]].iloc[source_rows()].set_axis(frame.index)
-    return pd.DataFrame(columns)
-
-
-def scrambling(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
-    """Cells swap between rows, as after a faulty join."""
-
-    def source_rows() -> np.ndarray:
-        moved = draw.per_row.random(len(frame)) < severity
-        return np.where(moved, draw.per_row.permutation(len(frame)), np.arange(len(frame)))
-
-    return _borrowed(frame, draw, source_rows)
-
-
 def sticking(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
     """A column repeats one value, as when a feed stops."""
-
-    def source_rows() -> np.ndarray:
+    columns = dict(frame.items())
+    for column in _some_columns(draw, numeric=False):
         stuck = draw.per_row.random(len(frame)) < 1.5 * severity
-        return np.where(stuck, draw.per_row.integers(len(frame)), np.arange(len(frame)))
-
-    return _borrowed(frame, draw, source_rows)
+        sources = np.where(stuck, draw.per_row.integers(len(frame)), np.arange(len(frame)))
+        columns[column["name"]] = frame[column["name"]].iloc[sources].set_axis(frame.index)
+    return pd.DataFrame(columns)
 
 
 def gaps(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
@@ -95,4 +70,4 @@ def gaps(frame: pd.DataFrame, severity: float, draw: Draw) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-SHIFTS |= {"scrambling": scrambling, "sticking": sticking, "gaps": gaps}
+SHIFTS |= {"sticking": sticking, "gaps": gaps}

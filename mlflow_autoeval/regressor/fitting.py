@@ -21,7 +21,7 @@ from mlflow_autoeval.metasets.backgrounds import load_backgrounds
 from mlflow_autoeval.metasets.meta_set import MetaSet, wide_shifts
 from mlflow_autoeval.methods.method import Evidence, Labelled, State
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.dal import fit_dal
+from mlflow_autoeval.regressor.dal_fit import fit_dal
 from mlflow_autoeval.regressor.engines import Worker
 from mlflow_autoeval.regressor.passes import Passes
 from mlflow_autoeval.regressor.published import fit_published

@@ -18,7 +18,7 @@ from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.methods.method import State
 from mlflow_autoeval.methods.published import PUBLISHED
-from mlflow_autoeval.regressor.dal import estimate_dal
+from mlflow_autoeval.regressor.dal_estimate import estimate_dal
 from mlflow_autoeval.regressor.estimate import Estimate
 from mlflow_autoeval.regressor.passes import Observed
 from mlflow_autoeval.regressor.published import estimate_published
@@ -47,7 +47,7 @@ class Regressor:
     def estimate(self, evaluator: str, observed: Observed, level: float) -> Estimate:
         state = self.states[evaluator]
         if evaluator == "dal":
-            return estimate_dal(state, observed.outputs, observed.sample, level)
+            return estimate_dal(state, self.format.kind, observed.outputs, observed.sample, level)
         return estimate_published(evaluator, state, observed.outputs, level)
 
     def held_out_quality(self, evaluator: str) -> dict[str, float]:

@@ -53,7 +53,7 @@ def backtest(
         )
         with own_run("autoeval backtest") as run_id:
             for name, (collection, labels) in zip(batches, labelled, strict=True):
-                ready = get_ready(tracked, dict.fromkeys(names, parsed), collection)
+                ready = get_ready(tracked, dict.fromkeys(names, parsed), collection, labels)
                 parsed = replace(parsed, regressor=ready.regressor_uri)
                 assessment = ready.estimator.assess(ready.estimator.observe(ready.rows), labels)
                 records += batch_records(str(name), assessment)

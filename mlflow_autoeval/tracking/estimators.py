@@ -1,13 +1,15 @@
 """Get ready to estimate: take the pinned regressor, or find one, or fit one."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
 from mlflow_autoeval.data.collection import Collection
-from mlflow_autoeval.data.rows import Rows
+from mlflow_autoeval.data.labels import class_indices
+from mlflow_autoeval.data.rows import InputFormat, Rows
 from mlflow_autoeval.errors import AutoEvalError, listing
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.regressor.regressor import Regressor
@@ -26,7 +28,9 @@ class Ready:
     regressor_uri: str
 
 
-def get_ready(tracked: TrackedModel, options: Mapping[str, Options], data: Collection) -> Ready:
+def get_ready(
+    tracked: TrackedModel, options: Mapping[str, Options], data: Collection, labels: Any = None
+) -> Ready:
     """The evaluators in `options` must agree on the reference and on the options of a fit."""
     names, shared = list(options), next(iter(options.values()))
     if tracked.model.is_absent:
@@ -39,12 +43,21 @@ def get_ready(tracked: TrackedModel, options: Mapping[str, Options], data: Colle
             uri, regressor = existing, open_regressor(existing)[0]
         else:
             reference = found.load()
-            reference.rows.format.read(data)  # bad data should fail before the fit, not after
+            _check(reference.rows.format, reference.classes, data, labels)
             _logger.info("No regressor fits this model, reference and options yet. Fitting one.")
             info, regressor = fit_and_log(tracked, found.holding(reference), names, shared)
             uri = info.model_uri
-    rows = regressor.format.read(data)
+    rows = _check(regressor.format, regressor.classes, data, labels)
     return Ready(Estimator.of(regressor, tracked.model, rows, options), rows, uri)
+
+
+def _check(
+    input_format: InputFormat, classes: Sequence[str], data: Collection, labels: Any
+) -> Rows:
+    """Bad data or labels should fail before the long work, not after."""
+    if labels is not None:
+        class_indices(labels, classes)
+    return input_format.read(data)
 
 
 def _scores_only(collection: Collection, options: Options) -> Collection:

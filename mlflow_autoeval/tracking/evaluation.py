@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from mlflow.models.evaluation import EvaluationResult
 
-from mlflow_autoeval.data.labels import class_indices
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.evaluator_names import checked_evaluators
 from mlflow_autoeval.options import Options
@@ -94,9 +93,7 @@ def _run_group(call: Call, tracked: TrackedModel, name: str, dataset: Any, run_i
     }
     shared, labels = next(iter(group.values())), call.data.labels
     segments = checked_segments(call.data.collection, shared)
-    ready = get_ready(tracked, group, call.data.collection)
-    if labels is not None:
-        class_indices(labels, ready.estimator.regressor.classes)  # fail before the pass, not after
+    ready = get_ready(tracked, group, call.data.collection, labels)
     # Without the wrapper each evaluator is called alone, and finds earlier passes on the dataset.
     passes = vars(dataset).setdefault("autoeval_passes", {})
     regressor = ready.estimator.regressor

@@ -24,6 +24,7 @@ def learn_correctness(
     groups: Sequence[Signals],
     correct: Sequence[np.ndarray],
     set_numbers: np.ndarray,
+    weights: np.ndarray,
     rng: np.random.Generator,
     without: Collection[str] = (),
 ) -> State:
@@ -37,7 +38,9 @@ def learn_correctness(
         scales[:, of_group] = 0
     if "witness" in families:
         scales[:_MEMBERS_WITHOUT_WITNESS, np.isin(families, list(_WITNESS_FAMILIES))] = 0
-    seen = np.repeat(~held_out_members(set_numbers), [len(each) for each in correct], axis=1)
+    seen = np.repeat(
+        ~held_out_members(set_numbers) * weights, [len(each) for each in correct], axis=1
+    )
     return network.train(
         np.vstack([group.matrix() for group in groups]),
         np.concatenate(correct),

@@ -42,7 +42,8 @@ def learn_familiarity(sets: Sequence[Signals]) -> State:
     return {"profiles": scaled, "scale": scale, "far": np.quantile(gaps, [0.97]) + 1e-6}
 
 
-def familiarity(state: State, groups: Sequence[Signals]) -> Familiarity:
+def familiarity(state: State, groups: Sequence[Signals], fullness: float) -> Familiarity:
+    """`fullness` is below 1 for a batch smaller than a meta-set, which is far off by chance."""
     point = np.mean([list(profile(each).values()) for each in groups], axis=0) / state["scale"]
     distances = np.linalg.norm(state["profiles"] - point, axis=1)
     ranked = np.sort(distances)
@@ -51,6 +52,5 @@ def familiarity(state: State, groups: Sequence[Signals]) -> Familiarity:
     name = list(profile(groups[0]))[np.abs(state["profiles"][distances.argmin()] - point).argmax()]
     family, _, detail = name.partition("/")
     phrase = _PHRASES.get(family, "how far second opinions agree") if detail else f"its {name}"
-    return Familiarity(
-        weights / weights.sum(), float(ranked[:_NEAREST].mean() / state["far"][0]), phrase
-    )
+    novelty = ranked[:_NEAREST].mean() / state["far"][0] * fullness**0.5
+    return Familiarity(weights / weights.sum(), float(novelty), phrase)

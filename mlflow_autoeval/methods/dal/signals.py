@@ -31,6 +31,10 @@ class Signals:
     def names(self) -> list[str]:
         return [*self.rows, *self.group]
 
+    @property
+    def mean_confidence(self) -> float:
+        return self.group["confidence/probability mean"]
+
     def matrix(self) -> np.ndarray:
         context = np.broadcast_to(list(self.group.values()), (len(self.classes), len(self.group)))
         return np.column_stack([*self.rows.values(), context]).astype(np.float32)

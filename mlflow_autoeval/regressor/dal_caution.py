@@ -1,0 +1,56 @@
+"""What `dal` allows for because real shift is not a meta-set.
+
+The constants were set on the benchmark's development sets and its tables. docs/methods.md gives
+the reasoning for each.
+"""
+
+import numpy as np
+
+from mlflow_autoeval.classifiers.outputs import Outputs
+from mlflow_autoeval.methods.method import State
+
+EXTRAPOLATING = 1.5  # the novelty above which a batch is unlike every meta-set
+_RESIDUAL_SHARE = 0.25  # held-out residuals come from a quarter of the members, on few rows
+_LEAST_DEVIATION = 0.007
+
+
+def hedged(
+    kind: str,
+    learnt: np.ndarray,
+    calibrated: np.ndarray,
+    balanced: np.ndarray,
+    local_variance: float,
+) -> np.ndarray:
+    """Meta-sets show inputs going wrong, but columns and scores also move when the world does.
+
+    Calibrated confidence is then right, or balanced confidence if the class mix has held. They
+    gain weight where the meta-sets themselves left the answer unclear.
+    """
+    if kind not in ("table", "scores"):
+        return learnt
+    weight = 0.8 * local_variance / (local_variance + 0.07**2)
+    right = (1 - weight) * learnt + weight * (0.4 * calibrated + 0.6 * balanced)
+    # With no inputs to look at, a fault and a real change are about equally likely.
+    return (right + calibrated) / 2 if kind == "scores" else right
+
+
+def shift_variance(
+    state: State, local_variance: float, opinions: np.ndarray, novelty: float
+) -> float:
+    """Error on similar meta-sets, disagreement, the reference's own sampling error, and novelty."""
+    beyond = min(0.15 * max(novelty - 1, 0), 0.35)
+    known = _RESIDUAL_SHARE * local_variance + 2 * opinions.var() + state["reference_variance"][0]
+    return float(known + _LEAST_DEVIATION**2 + beyond**2)
+
+
+def downside(state: State, kind: str, accuracy: float, sample: Outputs) -> float:
+    """A further standard deviation, below the estimate only: confident errors go unseen."""
+    above_chance = accuracy - 1 / sample.log_probs.shape[1]
+    drop = min(state["reference_accuracy"][0] - accuracy, above_chance)
+    unseen = np.clip(0.3 * drop, 0, 0.043)
+    if kind != "table":
+        return float(unseen)
+    # Where a table's columns have moved, their relation to the label may have moved too.
+    offsets = sample.features.mean(axis=0) - (state["half0/centre"] + state["half1/centre"]) / 2
+    drift = np.sqrt(max(np.mean(offsets**2 - sample.features.var(axis=0) / len(sample)), 0))
+    return float(np.hypot(unseen, np.clip(0.6 * (drift - 0.05), 0, 0.16)))

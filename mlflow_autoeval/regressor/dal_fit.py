@@ -1,0 +1,102 @@
+"""Fit `dal` on a reference and its meta-sets."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from mlflow_autoeval.classifiers.outputs import FEATURES
+from mlflow_autoeval.metasets.meta_set import MetaSet
+from mlflow_autoeval.metasets.recipes import class_weights, reference_folds
+from mlflow_autoeval.methods.buckets import summarise_buckets
+from mlflow_autoeval.methods.dal import aggregate
+from mlflow_autoeval.methods.dal.familiarity import learn_familiarity
+from mlflow_autoeval.methods.dal.opinions import learn_opinions, row_opinions
+from mlflow_autoeval.methods.dal.signals import Signals, group_signals
+from mlflow_autoeval.methods.dal_f import feature_summary
+from mlflow_autoeval.methods.method import Labelled, State, nested
+from mlflow_autoeval.methods.probabilities import confidence
+from mlflow_autoeval.options import Options
+
+_MOST_HALF_ROWS = 10_000
+_MOST_GROUP_ROWS = 512
+_CLEAN_WEIGHT = 3
+
+
+def fit_dal(
+    reference: Labelled,
+    meta_sets: Sequence[MetaSet],
+    sets: Sequence[Labelled],
+    options: Options,
+    without: Collection[str] = (),
+) -> State:
+    """Each meta-set is judged by what was learnt from the other half of the reference."""
+    rng, folds = np.random.default_rng(options.seed), reference_folds(reference.labels)
+    sets = [each.take(slice(_MOST_GROUP_ROWS)) for each in sets]
+    halves = [
+        learn_opinions(
+            reference.take(np.flatnonzero(folds == fold)[:_MOST_HALF_ROWS]),
+            [each for each, drawn in zip(sets, meta_sets, strict=True) if drawn.fold == fold],
+            options,
+            rng,
+        )
+        for fold in (0, 1)
+    ]
+    groups, correct, numbers, whole = [], [], [], []
+    for number, (each, drawn) in enumerate(zip(sets, meta_sets, strict=True)):
+        half = halves[1 - drawn.fold]
+        opinions = row_opinions(half, each.outputs)
+        whole.append(len(groups))
+        for rows in (slice(None), _resampled(each.labels, rng)):
+            part = {name: values[rows] for name, values in opinions.items()}
+            groups.append(group_signals(half, each.outputs.take(rows), part))
+            correct.append(each.correct[rows])
+            numbers.append(number)
+    # Most real batches are healthy, so a shift that barely shows must not be presumed.
+    weights = np.array([1 if meta_sets[number].shifts else _CLEAN_WEIGHT for number in numbers])
+    learnt = aggregate.learn_correctness(groups, correct, np.array(numbers), weights, rng, without)
+    state = nested("half0", halves[0]) | nested("half1", halves[1]) | nested("correctness", learnt)
+    state |= nested("familiarity", learn_familiarity([groups[i] for i in whole]))
+    state |= _held_out(learnt, [groups[i] for i in whole], sets) | _paper_statistics(
+        reference, options
+    )
+    accuracy, rows = reference.accuracy, len(reference.labels)
+    smoothed = (accuracy * rows + 1) / (rows + 2)
+    return state | {
+        "group_rows": np.array([len(sets[0].labels)]),
+        "reference_accuracy": np.array([accuracy]),
+        "reference_variance": np.array([smoothed * (1 - smoothed) / rows]),
+    }
+
+
+def _resampled(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Another class mix or a much smaller size, at no cost in forward passes."""
+    if rng.random() < 0.25:
+        return np.arange(int(np.exp(rng.uniform(0, np.log(len(labels))))))
+    weights = class_weights(rng, labels, extreme=False)
+    return rng.choice(len(labels), 3 * len(labels) // 4, p=weights / weights.sum())
+
+
+def _held_out(learnt: State, groups: Sequence[Signals], sets: Sequence[Labelled]) -> State:
+    hidden = aggregate.held_out_members(np.arange(len(groups))).T
+    rights = [
+        aggregate.chance_right(learnt, g)[m].mean(axis=0)
+        for g, m in zip(groups, hidden, strict=True)
+    ]
+    estimates = np.array([right.mean() for right in rights], float)
+    return {
+        "held_out": estimates,
+        "set_scores": estimates[None],
+        "set_accuracies": np.array([each.accuracy for each in sets]),
+        "set_noise": np.array([np.mean(right * (1 - right)) / len(right) for right in rights]),
+        "set_positions": np.array([group.mean_confidence for group in groups]),
+    }
+
+
+def _paper_statistics(reference: Labelled, options: Options) -> State:
+    signals = {"confidence": confidence(reference.outputs)}
+    if FEATURES in reference.outputs:
+        signals["feature"] = feature_summary(reference.outputs)
+    state: State = {}
+    for name, values in signals.items():
+        state |= nested(name, summarise_buckets(values, options.buckets, options.binning))
+    return state

@@ -1,0 +1,231 @@
+"""Each formula against a case worked by hand, or an independent library."""
+
+import numpy as np
+import pytest
+from scipy import linalg, optimize, special, stats
+
+from mlflow_autoeval.classifiers.outputs import FEATURES, LOG_PROBS, OWN_ROTATION, ROTATED, Outputs
+from mlflow_autoeval.methods import buckets, cott, dal_f, fid_net, kcfca
+from mlflow_autoeval.methods.dal import network, opinions
+from mlflow_autoeval.methods.dal.extension import expected_confusion
+from mlflow_autoeval.methods.method import Evidence, Labelled
+from mlflow_autoeval.methods.probabilities import fit_temperature
+from mlflow_autoeval.methods.published import PUBLISHED
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.regressor.estimate import Breakdown
+from mlflow_autoeval.regressor.published import fit_published
+
+
+def outputs(probabilities=None, features=None, **views):
+    if probabilities is None:
+        probabilities = np.full((len(features), 2), 0.5)
+    arrays = {LOG_PROBS: np.log(probabilities), **views}
+    return Outputs(arrays if features is None else arrays | {FEATURES: np.asarray(features, float)})
+
+
+def binary(*first):
+    return outputs(np.array([[p, 1 - p] for p in first]))
+
+
+def score(name, reference, batch, labels=None, source=None, **options):
+    labels = np.zeros(len(reference), int) if labels is None else np.array(labels)
+    evidence = Evidence(Labelled(reference, labels), source or reference, Options(**options))
+    return PUBLISHED[name].score(PUBLISHED[name].summarise(evidence), batch)
+
+
+def random_probabilities(seed, rows, classes=4):
+    return np.random.default_rng(seed).dirichlet(np.full(classes, 0.5), rows)
+
+
+def test_confidence_and_entropy():
+    p = random_probabilities(0, 50)
+    assert score("confscore", binary(0.9), binary(0.9, 0.3)) == pytest.approx(0.8)
+    assert score("entropy", outputs(p), outputs(p)) == pytest.approx(
+        stats.entropy(p, axis=1).mean()
+    )
+
+
+def test_doc_is_accuracy_plus_the_change_in_confidence():
+    found = score("doc", binary(0.9, 0.9, 0.8, 0.6), binary(0.7, 0.3), labels=[0, 0, 0, 1])
+    assert found == pytest.approx(0.75 + 0.7 - 0.8)
+
+
+def test_atc_puts_its_threshold_at_the_error_quantile():
+    reference, labels = binary(0.6, 0.7, 0.8, 0.9), [0, 0, 0, 1]
+    assert score("atc", reference, reference, labels) == 0.75
+    assert score("atc", reference, binary(0.65, 0.71, 0.75, 0.05, 0.55), labels) == 0.6
+
+
+def test_dal_c_is_the_population_stability_index():
+    reference, batch = binary(0.6, 0.7, 0.8, 0.9), binary(0.55, 0.6, 0.7, 0.99)
+    expected = (0.5 - 0.75) * np.log(0.5 / 0.75) + (0.5 - 0.25) * np.log(0.5 / 0.25)
+    assert score("dal-c", reference, batch, buckets=2) == pytest.approx(expected)
+    assert score("dal-c", reference, reference, buckets=2) == 0
+
+
+def test_bucket_edges_in_both_binnings():
+    values = np.array([0.0, 1, 2, 3, 12])
+    assert list(buckets.bucket_edges(values, 4, "equal-frequency")) == [1, 2, 3]
+    assert list(buckets.bucket_edges(values, 4, "equal-width")) == [3, 6, 9]
+
+
+def test_tied_edges_merge_and_empty_buckets_stay_finite():
+    state = buckets.summarise_buckets(np.array([0.5] + [1.0] * 99), 10, "equal-frequency")
+    assert list(state["edges"]) == [1] and list(state["shares"]) == [0.01, 0.99]
+    expected = (0.01 - 1e-4) * np.log(0.01 / 1e-4) + (0.99 - 1) * np.log(0.99)
+    assert buckets.shift_from(state, np.ones(5)) == pytest.approx(expected)
+
+
+def test_dal_f_z_scores_within_the_set_and_zeroes_dead_features():
+    summary = dal_f.feature_summary(outputs(features=[[0, 10, 7], [2, 30, 7]]))
+    assert summary == pytest.approx([-2 / 3 + 0 - 1, 2 / 3 + 1 + 0])
+    features = np.random.default_rng(0).normal(size=(300, 5))
+    z = stats.zscore(features)
+    assert dal_f.feature_summary(outputs(features=3 * features + 8)) == pytest.approx(
+        z.mean(1) + z.max(1) + z.min(1)
+    )
+
+
+@pytest.mark.parametrize("rows", [3, 200])
+def test_fid_agrees_with_scipys_matrix_root(rows):
+    rng = np.random.default_rng(rows)
+    a, b = rng.normal(size=(100, 6)) @ rng.normal(size=(6, 6)), rng.normal(1, 2, (rows, 6))
+    first, second = np.cov(a.T), np.cov(b.T)
+    root = linalg.sqrtm(first @ second).real
+    expected = ((a.mean(0) - b.mean(0)) ** 2).sum() + np.trace(first + second - 2 * root)
+    assert score("fid", outputs(features=a), outputs(features=b)) == pytest.approx(
+        expected, rel=1e-5
+    )
+
+
+def test_fid_is_measured_from_the_training_data():
+    reference, source = outputs(features=[[50], [60]]), outputs(features=[[-1], [1]])
+    found = score("fid", reference, outputs(features=[[1], [5]]), source=source)
+    assert found == pytest.approx(3**2 + 2 + 8 - 2 * 4)
+
+
+def test_kcfca_is_the_distance_between_cluster_centres():
+    calls = np.array([[0.9, 0.1], [0.9, 0.1], [0.9, 0.1], [0.1, 0.9]])
+    source, batch = outputs(calls, [[0], [2], [10], [12]]), outputs(calls, [[3], [5], [13], [15]])
+    assert sorted(kcfca.centres(source).features.ravel()) == [1, 11]
+    assert score("kcfca", source, batch) == pytest.approx(9)
+
+
+@pytest.mark.parametrize("rows", [3, 60])
+def test_nuclear_norm_agrees_with_numpy(rows):
+    p = random_probabilities(1, rows)
+    expected = np.linalg.norm(p, "nuc") / np.sqrt(rows * min(rows, 4))
+    assert score("nuclear-norm", outputs(p), outputs(p)) == pytest.approx(expected)
+
+
+def test_transport_by_hand_and_against_scipy():
+    by_hand = cott.matched_costs(binary(0.9, 0.6).log_probs, 1, np.array([0.5, 0.5]))
+    assert by_hand == pytest.approx([0.1, 0.6])
+    p, counts = random_probabilities(2, 40), np.array([20, 10, 6, 4])
+    cost = 1 - p[:, np.repeat(np.arange(4), counts)]
+    expected = cost[optimize.linear_sum_assignment(cost)]
+    assert cott.matched_costs(np.log(p), 1, counts / 40) == pytest.approx(expected)
+
+
+def test_cott_reproduces_the_references_error():
+    p = random_probabilities(3, 200)
+    labels = np.where(np.arange(200) < 30, (p.argmax(1) + 1) % 4, p.argmax(1))
+    assert score("cott", outputs(p), outputs(p), labels) == pytest.approx(0.15)
+
+
+def test_the_fitted_temperature_undoes_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (20_000, 3))
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+    assert fit_temperature(
+        Labelled(outputs(special.softmax(2.5 * logits, 1)), labels)
+    ) == pytest.approx(2.5, rel=0.03)
+
+
+def test_rotation_is_the_share_of_turns_told_apart():
+    clear = np.tile(np.eye(4), (20, 1, 1))
+    half = clear[:, [0, 1, 3, 2]]
+    reference, batch = (outputs(np.full((20, 2), 0.5), **{ROTATED: f}) for f in (clear, half))
+    assert score("rotation", reference, batch) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("order", "expected"), [([0, 1, 2, 3], 1), ([0, 3, 2, 1], 1), ([0, 0, 0, 0], 0.25)]
+)
+def test_rotation_uses_a_models_own_head_only_if_it_works(order, expected):
+    views = {ROTATED: np.zeros((20, 4, 3)), OWN_ROTATION: np.tile(np.eye(4)[order], (20, 1, 1))}
+    both = outputs(np.full((20, 2), 0.5), **views)
+    assert score("rotation", both, both) == expected
+
+
+def test_fid_net_weights_covariance_rows_and_has_the_right_gradient():
+    rng = np.random.default_rng(0)
+    sets = [outputs(features=rng.normal(i / 4, 1 + i / 8, (30, 3))) for i in range(8)]
+    moments = fid_net.Moments({"mean": np.zeros(3), "factor": np.eye(3)}, sets, np.arange(8.0))
+    weights = np.array([1.0, -2, 0.5])
+    assert moments.weighted_rows(weights)[5] == pytest.approx(
+        np.cov(sets[5].features.T) @ weights / 3, rel=1e-4
+    )
+    accuracies, even = np.linspace(0.9, 0.3, 8), np.full(8, 1 / 8)
+    trained = fid_net.train(moments, accuracies, even, 0)
+    assert fid_net.predict(trained, moments) == pytest.approx(accuracies, abs=0.03)
+    start = rng.normal(0, 0.3, len(trained))
+    numeric = optimize.approx_fprime(
+        start, lambda p: fid_net.loss(p, moments, accuracies, even)[0], 1e-4
+    )
+    assert fid_net.loss(start, moments, accuracies, even)[1] == pytest.approx(numeric, abs=2e-4)
+
+
+def test_held_out_estimates_are_those_of_a_line_without_the_set():
+    rng = np.random.default_rng(0)
+    levels = rng.uniform(0.6, 0.9, 9)
+    sets = [Labelled(binary(*[p] * 50), (rng.random(50) > p).astype(int)) for p in levels]
+    state = fit_published("confscore", Evidence(sets[0], sets[0].outputs, Options()), sets, {})
+    line = stats.linregress(levels[1:], [each.accuracy for each in sets[1:]])
+    assert state["held_out"][0] == pytest.approx(line.intercept + line.slope * levels[0])
+
+
+def test_balancing_reaches_the_prior_and_em_finds_the_mix():
+    prior = np.array([0.5, 0.3, 0.1, 0.1])
+    assert opinions.balanced(random_probabilities(4, 300), prior).mean(0) == pytest.approx(
+        prior, abs=0.005
+    )
+    rng = np.random.default_rng(0)
+    position = rng.normal(np.where(rng.random(5000) < 0.8, 1, -1))
+    even = special.expit(2 * position)
+    adjusted = opinions.for_own_mix(np.column_stack([even, 1 - even]), np.array([0.5, 0.5]))
+    assert adjusted[:, 0].mean() == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.parametrize("outputs_", [1, 2])
+def test_the_network_learns_a_known_probability(outputs_):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(5, 3, (8000, 2))
+    chance = special.expit((inputs[:, 0] - 5) * (inputs[:, 1] - 5) / 6)
+    targets = (rng.random(8000) < chance).astype(int)
+    state = network.train(
+        inputs, targets, outputs=outputs_, hidden=24, steps=2000, decay=0.01, rng=rng
+    )
+    assert np.abs(network.predict(state, inputs)[0, :, -1] - chance).mean() < 0.03
+
+
+def test_the_confusion_matrix_and_per_class_metrics_by_hand():
+    classes = np.array([[0.5, 0.375, 0.125], [0, 1, 0]])
+    confusion = expected_confusion(np.array([0, 1]), np.array([0.6, 1.0]), classes)
+    assert confusion == pytest.approx(np.array([[0.6, 0, 0], [0.3, 1, 0], [0.1, 0, 0]]), abs=1e-6)
+    table = Breakdown(None, confusion, None, 0, None).per_class()
+    assert list(table.iloc[1]) == pytest.approx([0.65, 1, 1 / 1.3, 2 / 2.3], abs=1e-6)
+
+
+@pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"rotation"}))
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_ignore_row_order(name, seed):
+    rng = np.random.default_rng(seed)
+    reference, batch = (
+        outputs(random_probabilities(seed + n, n), rng.normal(size=(n, 5))) for n in (90, 70)
+    )
+    labels = np.where(rng.random(90) < 0.8, reference.predicted, 0)
+    shuffled = batch.take(rng.permutation(70))
+    assert score(name, reference, shuffled, labels) == pytest.approx(
+        score(name, reference, batch, labels)
+    )
