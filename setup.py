@@ -48,7 +48,7 @@ setup(
         "onnx": ["onnx", "onnxruntime"],
         "examples": ["safetensors", "transformers"],
         "benchmarks": ["imagecorruptions-imaug", "safetensors", "tabulate", "timm"],
-        "test": ["playwright", "pytest", "pytest-xdist", "ray>=2.40", *MODELS_IN_TESTS],
+        "test": ["playwright", "psutil", "pytest", "pytest-xdist", "ray>=2.40", *MODELS_IN_TESTS],
         "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={

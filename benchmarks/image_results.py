@@ -26,6 +26,7 @@ SIGNAL_FAMILIES = (
     "witness",
     "head",
     "pooled",
+    "stacked",
     "neighbours",
     "balanced",
     "class mix",

@@ -50,7 +50,7 @@ def _run(name: str, data: Path, cache: Path) -> pd.DataFrame:
     else:
         import timm
 
-        # Rotation costs three more passes, and k-means has no meaning with one image for each class.
+        # Rotation costs three more passes, and k-means needs several images of each class.
         methods = [method for method in methods if method not in ("rotation", "kcfca")]
         network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
         reference = read_photos(data / "photos/imagenet_samples/sample", _IMAGENET_SIDE)

@@ -1,4 +1,7 @@
-"""Tables and text, beside NannyML's CBPE: python -m benchmarks.tables --data DIR --nannyml PYTHON"""
+"""Tables and text, beside NannyML's CBPE.
+
+python -m benchmarks.tables --data DIR --nannyml PYTHON
+"""
 
 import json
 import subprocess

@@ -31,7 +31,7 @@ def run_demo() -> None:
         "dim": images // 4,
         "noisy": (images + grain).clip(0, 255).astype(np.uint8),
         "tilted": _edited(images, lambda image: image.rotate(25, Image.Resampling.BILINEAR)),
-        "blurred": _blurred(images, 2.2),
+        "blurred": blurred(images, 2.2),
     }
     lines = [f"\n{'batch':<9}{'estimate':>9}{'90% interval':>18}{'truth':>8}"]
     for name, batch in batches.items():
@@ -44,9 +44,8 @@ def run_demo() -> None:
                 evaluator_config={"dal": {"log_samples": True}},
             ).metrics
         bounds = f"{found['dal/accuracy_lower']:.1%} to {found['dal/accuracy_upper']:.1%}"
-        lines.append(
-            f"{name:<9}{found['dal/estimated_accuracy']:>9.1%}{bounds:>18}{found['dal/actual_accuracy']:>8.1%}"
-        )
+        estimate, truth = found["dal/estimated_accuracy"], found["dal/actual_accuracy"]
+        lines.append(f"{name:<9}{estimate:>9.1%}{bounds:>18}{truth:>8.1%}")
     print("\n".join(lines))
 
     print("\nMonitoring ten days in which the camera drifts out of focus.\n")
@@ -54,24 +53,26 @@ def run_demo() -> None:
         model_uri, _days(images, labels), time_column="day", period="day", labels="label"
     )
     for day in timeline.itertuples():
-        print(
-            f"{day.batch}  estimate {day.estimated_accuracy:.1%}  truth {day.actual_accuracy:.1%}{'  ALERT' * day.alert}"
-        )
+        figures = f"estimate {day.estimated_accuracy:.1%}  truth {day.actual_accuracy:.1%}"
+        print(f"{day.batch}  {figures}{'  ALERT' * day.alert}")
     if command := ui_command():
         print(f"\nTo see it all, start the MLflow UI:\n  {command}")
     print(f"The blurred batch: {run_link(run.info.run_id)}")
     print(f"The timeline:      {run_link(timeline.attrs['run_id'])}")
 
 
-def demo_classifier() -> tuple[str, Labelled, Labelled]:
-    """Train and log it. Returns its URI, its reference, and other rows that it has not seen."""
+def digit_splits() -> list[Labelled]:
+    """Images of 16x16 with their labels: to train on, as the reference, and unseen."""
     digits = load_digits()
     small = (digits.images * 255 / 16).astype(np.uint8)
     images = _edited(small, lambda image: image.resize((16, 16), Image.Resampling.BICUBIC))
     order = np.random.default_rng(0).permutation(len(images))
-    training, reference, unseen = (
-        (images[rows], digits.target[rows]) for rows in np.split(order, [700, 1300])
-    )
+    return [(images[rows], digits.target[rows]) for rows in np.split(order, [700, 1300])]
+
+
+def demo_classifier() -> tuple[str, Labelled, Labelled]:
+    """Train and log it. Returns its URI, its reference, and other rows that it has not seen."""
+    training, reference, unseen = digit_splits()
     inputs = (training[0][:, None] / 255).astype(np.float32)
     model = _trained(torch.from_numpy(inputs), torch.from_numpy(training[1]))
     logging.getLogger("mlflow").setLevel(logging.ERROR)
@@ -101,12 +102,12 @@ def _days(images: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
     rng, today, days = np.random.default_rng(1), pd.Timestamp.today().normalize(), []
     for age, radius in enumerate(reversed(_DAILY_BLUR), 1):
         rows = rng.choice(len(images), 300, replace=False)
-        day = {"image": list(_blurred(images[rows], radius)), "label": labels[rows]}
+        day = {"image": list(blurred(images[rows], radius)), "label": labels[rows]}
         days.append(pd.DataFrame(day).assign(day=today - pd.Timedelta(days=age)))
     return pd.concat(days, ignore_index=True)
 
 
-def _blurred(images: np.ndarray, radius: float) -> np.ndarray:
+def blurred(images: np.ndarray, radius: float) -> np.ndarray:
     return _edited(images, lambda image: image.filter(ImageFilter.GaussianBlur(radius)))
 
 

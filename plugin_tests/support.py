@@ -11,9 +11,8 @@ import mlflow
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image, ImageFilter
+from PIL import Image
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_digits
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -21,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
 
 import mlflow_autoeval as autoeval
+from mlflow_autoeval import demo
 from mlflow_autoeval.classifiers.model import Model
 from mlflow_autoeval.data.collection import collect
 from mlflow_autoeval.options import Options
@@ -30,6 +30,7 @@ from mlflow_autoeval.workflows.assessment import Estimator
 from mlflow_autoeval_entry_points import EVALUATORS  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
+blurred = demo.blurred
 QUICK = {"meta_sets": 24, "meta_set_size": 32}
 Splits = namedtuple("Splits", "training reference new")
 
@@ -63,19 +64,11 @@ class Wrapped(nn.Module):
 
 
 def digit_splits():
-    digits = load_digits()
-    small = (digits.images * 255 / 16).astype(np.uint8)
-    images = np.stack([Image.fromarray(image).resize((16, 16)) for image in small])
-    parts = np.split(np.random.default_rng(0).permutation(len(images)), [700, 1300])
-    return Splits(*((images[rows], digits.target[rows]) for rows in parts))
+    return Splits(*demo.digit_splits())
 
 
 def as_input(images):
     return (images[:, None] / 255).astype(np.float32)
-
-
-def blurred(images, radius):
-    return np.stack([Image.fromarray(i).filter(ImageFilter.GaussianBlur(radius)) for i in images])
 
 
 def train(model, images, labels, epochs=12):
@@ -191,7 +184,7 @@ def start(*command, **environment):
     }
     return subprocess.Popen(
         [sys.executable, *map(str, command)],
-        env=os.environ | shared | environment,
+        env={key: value for key, value in (os.environ | shared | environment).items() if value},
         text=True,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -112,7 +112,9 @@ def test_both_project_entry_points(store, digits):
             "--experiment-name",
             "project",
         ]
-        output = support.finish(support.start(*command, *flags))
+        output = support.finish(
+            support.start(*command, *flags, MLFLOW_EXPERIMENT_ID="", MLFLOW_EXPERIMENT_NAME="")
+        )
         query = f"tags.`mlflow.project.entryPoint` = '{entry_point}'"
         return output, mlflow.search_runs(
             experiment_names=["project"], filter_string=query, output_format="list"

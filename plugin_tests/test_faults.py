@@ -13,7 +13,8 @@ from plugin_tests.support import QUICK, evaluate
 CALL = """
 import os, resource, signal, sys, mlflow, mlflow_autoeval as autoeval
 {before}
-result = mlflow.models.evaluate("{uri}", "new.parquet", evaluators=["dal"], evaluator_config={config})
+config = {config}
+result = mlflow.models.evaluate("{uri}", "new.parquet", evaluators=["dal"], evaluator_config=config)
 print(result.metrics["dal/estimated_accuracy"])
 """
 # Something happens to the process just before it calls the named function.
@@ -55,6 +56,7 @@ def start_call(uri, before="", **environment):
         "-c",
         CALL.format(uri=uri, before=before, config=QUICK),
         MLFLOW_EXPERIMENT_NAME="faults",
+        MLFLOW_EXPERIMENT_ID="",
         **environment,
     )
 

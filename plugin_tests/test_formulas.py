@@ -213,7 +213,7 @@ def test_the_confusion_matrix_and_per_class_metrics_by_hand():
     classes = np.array([[0.5, 0.375, 0.125], [0, 1, 0]])
     confusion = expected_confusion(np.array([0, 1]), np.array([0.6, 1.0]), classes)
     assert confusion == pytest.approx(np.array([[0.6, 0, 0], [0.3, 1, 0], [0.1, 0, 0]]), abs=1e-6)
-    table = Breakdown(None, confusion, None, 0, None).per_class()
+    table = Breakdown(None, confusion, None, [], 0, None).per_class()
     assert list(table.iloc[1]) == pytest.approx([0.65, 1, 1 / 1.3, 2 / 2.3], abs=1e-6)
 
 

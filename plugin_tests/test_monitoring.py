@@ -159,7 +159,7 @@ def test_rows_reach_the_server_only_when_asked(cnn_uri, table_uri, digits, table
 
 
 def test_users_text_stays_text(store, cnn, digits):
-    classes = ["<script>alert(1)</script>", "=HYPERLINK(1)", *"23456789"]
+    classes = ["<script>alert(1)</script>", "=HYPERLINK(1)", *"cdefghij"]
     frame = pd.DataFrame({"image": list(digits.new[0]), "site": "` [x](//evil) <img src=x>"})
     frame.index = [f"@<b>{row}" for row in frame.index]
     files = logged_files(cnn, frame, reference=digits.reference, classes=classes, segment_by="site")

@@ -14,7 +14,8 @@ ORDINARY_EVALUATION = """
     frame = pd.DataFrame({{"y": [1.0, 2.0, 4.0], "guess": [1.5, 2.0, 3.0]}})
     result = mlflow.evaluate(data=frame, targets="y", predictions="guess", model_type="regressor")
     logged = mlflow.last_active_run().data
-    print(json.dumps([result.metrics, sorted(result.artifacts), logged.metrics, sorted(logged.tags)]))
+    names = sorted(result.artifacts), sorted(logged.tags)
+    print(json.dumps([result.metrics, logged.metrics, names]))
     print(json.dumps(["torch" in sys.modules, "mlflow_autoeval" in sys.modules]))
 """
 
@@ -50,7 +51,9 @@ def test_both_routes_reuse_the_regressor_in_another_process(cnn_uri, digits):
         except mlflow.MlflowException as error:
             print(error)
         data = mlflow.data.from_images(images)
-        unpatched = stock("{cnn_uri}", data, model_type="autoeval", evaluators="dal", evaluator_config=config)
+        unpatched = stock(
+            "{cnn_uri}", data, model_type="autoeval", evaluators="dal", evaluator_config=config
+        )
         import mlflow_autoeval
         bare = mlflow.evaluate("{cnn_uri}", images, evaluators=["dal"], evaluator_config=config)
         print(unpatched.metrics["dal/estimated_accuracy"], bare.metrics["dal/estimated_accuracy"])

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from mlflow_autoeval import AutoEvalError
+from mlflow_autoeval.regressor.engines import start_local_ray
 from plugin_tests import support
 from plugin_tests.support import core_estimator
 
@@ -18,14 +19,7 @@ def cluster():
     import ray
 
     environment = {"env_vars": {"PYTHONPATH": str(support.ROOT)}}
-    ray.init(
-        "local",
-        num_cpus=2,
-        include_dashboard=False,
-        runtime_env=environment,
-        object_store_memory=2**28,
-        _node_ip_address="127.0.0.1",
-    )
+    start_local_ray(num_cpus=2, runtime_env=environment, object_store_memory=2**28)
     yield
     ray.shutdown()
 
@@ -56,6 +50,16 @@ def test_ray_matches_the_local_engine_on_files(cnn, digits):
     (folder / "0700.png").write_text("broken")
     with pytest.raises(AutoEvalError, match=r"0700\.png"):
         spread(folder)
+
+
+def test_a_local_cluster_listens_on_loopback_only():
+    import psutil
+
+    sockets = [
+        each for child in psutil.Process().children(True) for each in child.net_connections()
+    ]
+    hosts = {each.laddr.ip.removeprefix("::ffff:") for each in sockets if each.status == "LISTEN"}
+    assert hosts and hosts <= {"127.0.0.1", "::1"}
 
 
 def test_a_worker_killed_midway_changes_nothing(table):

@@ -197,6 +197,13 @@ def test_bad_logged_predictions_are_refused(score_reference, change, message):
         from_log(frame.assign(scores=change(frame.scores)), score_reference)
 
 
+def test_a_healthy_batch_of_one_class_is_not_read_as_broken(table_uri, table, score_reference):
+    found = evaluate(table_uri, table.new[table.new.label == "repaid"], targets="label")
+    assert found["estimated_accuracy"] == pytest.approx(found["actual_accuracy"], abs=0.08)
+    found = from_log(logged(1, 2000).query("label == 2"), score_reference, targets="label")
+    assert found["dal/estimated_accuracy"] == pytest.approx(found["dal/actual_accuracy"], abs=0.08)
+
+
 def test_a_thousand_classes():
     reference, new = logged(0, 3000, 8, 1000), logged(1, 600, 8, 1000)
     assessment = core_estimator(None, reference, "label", classes=range(1000), meta_sets=60)(new)
@@ -209,7 +216,9 @@ def test_a_table_job_does_not_import_torch(table_uri, table, clean):
     output = support.run_python(f"""
         import sys, mlflow, mlflow_autoeval
         config = {QUICK}
-        mlflow.evaluate("{table_uri}", "new.parquet", evaluators=["dal", "cott"], evaluator_config=config)
+        mlflow.evaluate(
+            "{table_uri}", "new.parquet", evaluators=["dal", "cott"], evaluator_config=config
+        )
         print("torch" in sys.modules)
     """)
     assert output.split()[-1] == "False"

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -15,6 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from mlflow_autoeval.classifiers import torch_tracing as tracing
 from mlflow_autoeval.classifiers.torch_rewrites import Hook, convolutions, optimize
+from mlflow_autoeval.classifiers.torch_transport import Trace
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
 
@@ -41,12 +41,6 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-@dataclass(frozen=True)
-class _Trace:
-    graph: GraphModule
-    rows: int
-
-
 class TorchNetwork:
     """The model as a traced graph or, where tracing changes its answers, as it is.
 
@@ -65,7 +59,7 @@ class TorchNetwork:
         self.batch_size = batch_size or min(
             most, 2 ** int(math.log2(budget / example[0].numel() + 2))
         )
-        self._traces: dict[int, _Trace | None] = {}
+        self._traces: dict[int, Trace | None] = {}
         self._graphs: dict[tuple[int, bool, int], GraphModule] = {}
         traced = self.trace(self.batch_size)
         self.convolutions = len(convolutions(traced.graph)) if traced else 0
@@ -97,7 +91,7 @@ class TorchNetwork:
             traced.graph(self._native(_padded(self._example, traced.rows)))
         return counter.get_total_flops() / traced.rows > _COSTLY_FLOPS
 
-    def trace(self, rows: int) -> _Trace | None:
+    def trace(self, rows: int) -> Trace | None:
         if rows not in self._traces:
             self._traces[rows] = self._checked_trace(rows)
         return self._traces[rows]
@@ -121,14 +115,14 @@ class TorchNetwork:
         with torch.inference_mode(), casting:
             return _in_batches(lambda batch: graph(batch, hook), inputs, traced.rows)
 
-    def _graph(self, traced: _Trace, reduced: bool, hooked: int) -> GraphModule:
+    def _graph(self, traced: Trace, reduced: bool, hooked: int) -> GraphModule:
         key = (traced.rows, reduced, hooked)
         if key not in self._graphs:
             dtype = torch.bfloat16 if reduced else torch.float32
             self._graphs[key] = optimize(traced.graph, self.device, dtype, hooked)
         return self._graphs[key]
 
-    def _checked_trace(self, rows: int) -> _Trace | None:
+    def _checked_trace(self, rows: int) -> Trace | None:
         fixed = tracing.fixed_batch_size(self._module)
         # The check runs on other rows than the trace, to expose values that were baked in.
         unseen = _padded(self._example.flip(0), min(rows, 4))
@@ -136,7 +130,7 @@ class TorchNetwork:
         for size in dict.fromkeys([rows if fixed in (None, 1) else fixed, fixed or rows]):
             try:
                 example = self._native(_padded(self._example * 0.9, fixed or size))
-                traced = _Trace(tracing.trace(self._module, example, self._feature_layer), size)
+                traced = Trace(tracing.trace(self._module, example, self._feature_layer), size)
                 if fixed == 1:
                     tracing.widen(traced.graph, size)
                 graph = self._graph(traced, False, 0)

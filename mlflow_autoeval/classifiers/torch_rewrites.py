@@ -141,7 +141,7 @@ def _same_shaped_addend(total: Node, convolved: Node) -> Node | None:
     others = [parent for parent in total.all_input_nodes if parent is not convolved]
     if len(others) != 1 or len(total.args) != 2 or total.kwargs:
         return None
-    shapes = [getattr(n.meta.get("val"), "shape", None) for n in (convolved, others[0])]
+    shapes = [n.meta.get("shape") for n in (convolved, others[0])]
     return others[0] if shapes[0] is not None and shapes[0] == shapes[1] else None
 
 

@@ -25,7 +25,8 @@ def infer_image_format(
     height, width = _size(preprocess, wanted, sample)
     if min(wanted[:2]) > 0 and (height, width) != wanted[:2]:
         raise AutoEvalError(
-            f"preprocess makes {height}x{width} images, but the model takes {wanted[0]}x{wanted[1]}."
+            f"preprocess makes {height}x{width} images, but the model takes "
+            f"{wanted[0]}x{wanted[1]}."
         )
     if model_ready and sample[0].shape != (height, width, channels):
         raise AutoEvalError(

@@ -53,9 +53,9 @@ def _matrix(cells: np.ndarray) -> np.ndarray:
         if isinstance(first, str):  # a list, as a CSV cell holds it
             text = (cell.replace(",", " ").strip("[] ").split() for cell in cells)
             return np.array(list(text), float)
-        if cells.dtype == object and isinstance(first, np.ndarray):
-            if len(set(map(len, cells))) == 1:
-                return np.concatenate(cells).astype(float).reshape(len(cells), -1)
+        if isinstance(first, np.ndarray) and len(set(map(len, cells))) == 1:
+            whole = np.concatenate(cells) if cells.dtype == object else cells
+            return whole.astype(float).reshape(len(cells), -1)
         values = cells.tolist() if cells.dtype == object else cells
         return np.asarray(values, float).reshape(len(cells), -1)
     except (ValueError, TypeError, AttributeError) as error:

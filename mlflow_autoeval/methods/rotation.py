@@ -1,4 +1,4 @@
-"""Rotation prediction (Deng, Gould and Zheng, 2021): how often a head tells the four turns apart."""
+"""Rotation prediction (Deng, Gould and Zheng, 2021): how often a head tells the turn."""
 
 import warnings
 

@@ -29,7 +29,9 @@ def hedged(
     if kind not in ("table", "scores"):
         return learnt
     weight = 0.8 * local_variance / (local_variance + 0.07**2)
-    right = (1 - weight) * learnt + weight * (0.4 * calibrated + 0.6 * balanced)
+    hopeful = 0.4 * calibrated + 0.6 * balanced
+    # Balancing takes a changed class mix for damage, so it may only ever raise the estimate.
+    right = learnt + weight * (hopeful - learnt) * (hopeful.mean() > learnt.mean())
     # With no inputs to look at, a fault and a real change are about equally likely.
     return (right + calibrated) / 2 if kind == "scores" else right
 

@@ -10,6 +10,7 @@ from mlflow_autoeval.methods.dal import aggregate
 from mlflow_autoeval.methods.dal.extension import expected_confusion, extend_to_batch
 from mlflow_autoeval.methods.dal.familiarity import familiarity
 from mlflow_autoeval.methods.dal.opinions import row_opinions
+from mlflow_autoeval.methods.dal.resemblance import looks_like
 from mlflow_autoeval.methods.dal.signals import Signals, group_signals
 from mlflow_autoeval.methods.dal_f import feature_summary
 from mlflow_autoeval.methods.method import State, within
@@ -61,6 +62,7 @@ def estimate_dal(
         right=right,
         confusion=expected_confusion(outputs.predicted, right, by_row(lambda group: group.classes)),
         similarity=likeness.similarity,
+        looks_like=looks_like(within("resemblance", state), sample),
         position=float(calibrated.mean()),
         confidence_shares=bucket_shares(confidences, state["confidence/edges"]),
     )

@@ -10,7 +10,8 @@ from mlflow_autoeval.metasets.recipes import class_weights, reference_folds
 from mlflow_autoeval.methods.buckets import summarise_buckets
 from mlflow_autoeval.methods.dal import aggregate
 from mlflow_autoeval.methods.dal.familiarity import learn_familiarity
-from mlflow_autoeval.methods.dal.opinions import learn_opinions, row_opinions
+from mlflow_autoeval.methods.dal.opinions import learn_opinions, learn_stacker, row_opinions
+from mlflow_autoeval.methods.dal.resemblance import learn_resemblance
 from mlflow_autoeval.methods.dal.signals import Signals, group_signals
 from mlflow_autoeval.methods.dal_f import feature_summary
 from mlflow_autoeval.methods.method import Labelled, State, nested
@@ -41,10 +42,16 @@ def fit_dal(
         )
         for fold in (0, 1)
     ]
-    groups, correct, numbers, whole = [], [], [], []
-    for number, (each, drawn) in enumerate(zip(sets, meta_sets, strict=True)):
-        half = halves[1 - drawn.fold]
-        opinions = row_opinions(half, each.outputs)
+    judges = [halves[1 - drawn.fold] for drawn in meta_sets]
+    all_opinions = [
+        row_opinions(half, each.outputs) for half, each in zip(judges, sets, strict=True)
+    ]
+    stacker = learn_stacker(all_opinions, np.concatenate([each.labels for each in sets]), rng)
+    for half in halves:
+        half |= nested("stacker", stacker)
+    groups: list[Signals] = []
+    correct, numbers, whole = [], [], []
+    for number, (each, half, opinions) in enumerate(zip(sets, judges, all_opinions, strict=True)):
         whole.append(len(groups))
         for rows in (slice(None), _resampled(each.labels, rng)):
             part = {name: values[rows] for name, values in opinions.items()}
@@ -59,12 +66,14 @@ def fit_dal(
     state |= _held_out(learnt, [groups[i] for i in whole], sets) | _paper_statistics(
         reference, options
     )
-    accuracy, rows = reference.accuracy, len(reference.labels)
-    smoothed = (accuracy * rows + 1) / (rows + 2)
+    shifts = [drawn.shifts for drawn in meta_sets]
+    state |= nested("resemblance", learn_resemblance([each.outputs for each in sets], shifts))
+    accuracy, count = reference.accuracy, len(reference.labels)
+    smoothed = (accuracy * count + 1) / (count + 2)
     return state | {
         "group_rows": np.array([len(sets[0].labels)]),
         "reference_accuracy": np.array([accuracy]),
-        "reference_variance": np.array([smoothed * (1 - smoothed) / rows]),
+        "reference_variance": np.array([smoothed * (1 - smoothed) / count]),
     }
 
 

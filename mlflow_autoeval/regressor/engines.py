@@ -93,8 +93,23 @@ def _connected_ray() -> Any:
             "engine='ray' needs Ray. Install this package's 'ray' extra."
         ) from error
     if not ray.is_initialized():
-        ray.init(include_dashboard=False)  # joins RAY_ADDRESS or a running cluster, if there is one
+        try:
+            ray.init("auto")  # RAY_ADDRESS, or a cluster that runs on this machine
+        except ConnectionError:
+            if os.environ.get("RAY_ADDRESS"):
+                raise
+            start_local_ray()
     return ray
+
+
+def start_local_ray(**settings: Any) -> None:
+    """Ray runs anyone's code, and only this private switch keeps it on loopback."""
+    import ray
+    from ray._private import ray_constants
+
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    ray.init("local", include_dashboard=False, **settings)
 
 
 def _ahead(items: Iterable[Any], count: int) -> Iterator[Any]:

@@ -13,6 +13,7 @@ class Breakdown:
     right: np.ndarray  # (N,) each row's chance of being right
     confusion: np.ndarray  # (K, K) expected rows, true class by predicted class
     similarity: np.ndarray  # (sets,) how much the batch resembles each meta-set; sums to 1
+    looks_like: list[str]  # the shifts that it shows most signs of
     position: float  # mean calibrated confidence, which places the batch among the meta-sets
     confidence_shares: np.ndarray  # the batch's share of each confidence bucket
 

@@ -66,7 +66,8 @@ def prepare_passes(
     count, size = recipes.budget(options, reference.rows.format.kind, len(reference.labels))
     if count * size > _MOST_META_SET_ROWS:
         raise AutoEvalError(
-            f"meta_sets times meta_set_size is {count * size:,}; the limit is {_MOST_META_SET_ROWS:,}."
+            f"meta_sets times meta_set_size is {count * size:,}; "
+            f"the limit is {_MOST_META_SET_ROWS:,}."
         )
     classifier = model.classifier(reference.rows, options)
     check_usable(evaluators, classifier)

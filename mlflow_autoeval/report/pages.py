@@ -14,7 +14,7 @@ from mlflow_autoeval.data.image_format import ImageFormat
 from mlflow_autoeval.data.rows import Rows
 from mlflow_autoeval.regressor.estimate import Breakdown
 from mlflow_autoeval.regressor.regressor import Regressor
-from mlflow_autoeval.report.verdict import change, resemblance, verdict
+from mlflow_autoeval.report.verdict import change, verdict
 from mlflow_autoeval.workflows.assessment import Assessment
 
 _SHOWN_CLASSES = 20
@@ -83,7 +83,7 @@ def _detail(assessment: Assessment, breakdown: Breakdown) -> dict[str, Any]:
             :_SHOWN_SETS
         ],
         "position": breakdown.position,
-        "looks_like": list(resemblance(assessment).index),
+        "looks_like": breakdown.looks_like,
         "buckets": list(zip(state["confidence/shares"], breakdown.confidence_shares, strict=True)),
         "class_count": len(classes),
         "per_class": per_class.iloc[shown].sort_values("f1").to_dict("records"),

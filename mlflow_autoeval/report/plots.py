@@ -23,7 +23,8 @@ def score_plot(regressor: Regressor, evaluator: str) -> Figure:
     axes.set(
         xlabel="held-out estimate" if evaluator == "dal" else "score",
         ylabel="accuracy of the meta-set",
-        title=f"{evaluator}: held-out RMSE {100 * quality['heldout_rmse']:.1f} points, r = {quality['correlation']:.2f}",
+        title=f"{evaluator}: held-out RMSE {100 * quality['heldout_rmse']:.1f} points, "
+        f"r = {quality['correlation']:.2f}",
     )
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     return figure

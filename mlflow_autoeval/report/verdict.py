@@ -48,19 +48,10 @@ def verdict(assessment: Assessment) -> Verdict:
     return Verdict(gate.status, headline, reason, advice)
 
 
-def resemblance(assessment: Assessment) -> pd.Series:
-    """The shifts that stand out among the meta-sets most like this batch, strongest first."""
-    breakdown = assessment.estimates[assessment.lead].breakdown
-    if breakdown is None:
-        return pd.Series(dtype=float)
-    severities = pd.DataFrame(list(assessment.regressor.set_shifts)).fillna(0)
-    excess = breakdown.similarity @ severities - severities.mean()
-    return excess[excess > 0.06].nlargest(3).rename(lambda name: name.replace("_", " "))
-
-
 def change(estimate: float, reference: float) -> str:
     points = 100 * (estimate - reference)
-    return f"{abs(points):.1f} points {'below' if points < 0 else 'above'} the reference's {reference:.1%}"
+    side = "below" if points < 0 else "above"
+    return f"{abs(points):.1f} points {side} the reference's {reference:.1%}"
 
 
 def verdict_markdown(assessment: Assessment, report_path: str) -> str:
@@ -76,8 +67,8 @@ def verdict_markdown(assessment: Assessment, report_path: str) -> str:
         + f", {change(estimate.accuracy, assessment.regressor.reference_accuracy)}.",
         f"{words.reason} {words.advice}",
     ]
-    if words.status != "pass" and len(shifts := resemblance(assessment)):
-        facts.append(f"Looks like: {', '.join(shifts.index)}.")
+    if words.status != "pass" and estimate.breakdown and estimate.breakdown.looks_like:
+        facts.append(f"Looks like: {', '.join(estimate.breakdown.looks_like)}.")
     if assessment.segments is not None:
         worst = assessment.segments.iloc[0]
         facts.append(f"Worst segment: {plain(worst.segment)}, at {worst.estimated_accuracy:.1%}.")
@@ -91,9 +82,8 @@ def timeline_markdown(timeline: pd.DataFrame) -> str:
         return _note("No batch has closed yet", [])
     last = timeline.iloc[-1]
     figures = _figures(last.estimated_accuracy, last.accuracy_lower, last.accuracy_upper)
-    facts = [
-        f"Latest batch, {plain(last.batch)}: {figures}, {change(last.estimated_accuracy, last.reference_accuracy)}."
-    ]
+    drop = change(last.estimated_accuracy, last.reference_accuracy)
+    facts = [f"Latest batch, {plain(last.batch)}: {figures}, {drop}."]
     headline = _HEADLINES[last.gate]
     if last.alert:
         began = timeline[timeline.alert[::-1].cummin()[::-1]].iloc[0]
@@ -101,7 +91,8 @@ def timeline_markdown(timeline: pd.DataFrame) -> str:
     if last.gate == "inconclusive":
         facts.append(_SPOT_CHECK)
     facts.append(
-        f"Alerts in {timeline.alert.sum()} of {len(timeline)} batches; the limit is {last.limit:.1%}."
+        f"Alerts in {timeline.alert.sum()} of {len(timeline)} batches; "
+        f"the limit is {last.limit:.1%}."
     )
     facts.append(
         f"Under Artifacts: `timeline.png`, and this batch's report in `batches/{last.step:04}`."
@@ -110,8 +101,9 @@ def timeline_markdown(timeline: pd.DataFrame) -> str:
 
 
 def audit_markdown(result: SpotCheck, label_free: float, level: float) -> str:
+    figures = _figures(result.accuracy, result.lower, result.upper, level)
     facts = [
-        f"{_figures(result.accuracy, result.lower, result.upper, level)}, from {result.labels} labels.",
+        f"{figures}, from {result.labels} labels.",
         f"Without labels, the estimate was {label_free:.1%}.",
     ]
     return _note("Spot check", facts)

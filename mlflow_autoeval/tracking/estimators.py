@@ -77,7 +77,7 @@ def _pinned(uri: str, tracked: TrackedModel, evaluators: list[str]) -> Regressor
         )
     if missing := [name for name in evaluators if name not in regressor.states]:
         raise AutoEvalError(
-            f"The regressor {uri} holds {listing(regressor.states, 13)}, but not {listing(missing)}. "
-            "Fit one with those evaluators."
+            f"The regressor {uri} holds {listing(regressor.states, 13)}, but not "
+            f"{listing(missing)}. Fit one with those evaluators."
         )
     return regressor

@@ -37,8 +37,8 @@ class RegressorModel:
             found = resolve_model(self._origin.classifier_uri)
             if found.identity != self._origin.classifier_id:
                 raise AutoEvalError(
-                    f"The regressor's classifier ({self._origin.classifier_id}) was never logged, or "
-                    "has been replaced. Pass the classifier to mlflow.evaluate, with the option regressor."
+                    f"The regressor's classifier ({self._origin.classifier_id}) was never logged, "
+                    "or has been replaced. Pass it to mlflow.evaluate, with the option regressor."
                 )
             self._classifier = found
         return self._classifier

@@ -66,7 +66,7 @@ def resolve_model(given: Any) -> TrackedModel:
 
 
 def _load(uri: str) -> tuple[PyFuncModel, Model]:
-    """Loading and tracing take seconds, so the last models stay, keyed by what the URI now means."""
+    """Loading and tracing take seconds, so the last models stay, keyed by their ids."""
     info = mlflow.models.get_model_info(uri)
     key = f"{info.model_id} {info.model_uuid}"
     if key not in _loaded:

@@ -57,9 +57,9 @@ def log_reference(
     Args:
         model: A model URI, loaded pyfunc, torch module or estimator. None for logged predictions.
         data: Images, a table or texts, in memory or on disk.
-        targets: An array of labels or a column's name. Class folders and labelled datasets need none.
+        targets: Labels, or their column. Class folders and labelled datasets need none.
         classes: The class names in the order of the model's outputs.
-        preprocess: For raw images, a dict of resize, crop, mean and std, or a torchvision transform.
+        preprocess: For raw images: resize, crop, mean and std, or a torchvision transform.
         train_data: Unlabelled training rows, the source distribution for dal-f, fid and kcfca.
         predictions: With no model, the column or columns of class scores.
     """

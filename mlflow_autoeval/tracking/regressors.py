@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
+from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 from mlflow.models.model import ModelInfo
 
@@ -148,7 +149,7 @@ def open_regressor(uri: str) -> tuple[Regressor, Origin]:
 def _download(store: str, uri: str) -> tuple[Regressor, Origin]:
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path=scratch))
+            folder = Path(uri if Path(uri).is_dir() else download_artifacts(uri, dst_path=scratch))
         except (MlflowException, OSError) as error:
             raise AutoEvalError(f"The regressor {uri} cannot be downloaded: {error}") from error
         if not (folder / "data/regressor").is_dir():

@@ -76,10 +76,12 @@ class Series:
 
     def append(self, entry: Entry) -> int | None:
         """The batch's step, or None where another monitor has logged it."""
-        while entry["batch"] not in [known["batch"] for known in (entries := self.entries())]:
-            if self._write_once(f"batch.{len(entries):06}", json.dumps(entry)):
-                return len(entries)
-        return None
+        while True:
+            logged = [known["batch"] for known in self.entries()]
+            if entry["batch"] in logged:
+                return None
+            if self._write_once(f"batch.{len(logged):06}", json.dumps(entry)):
+                return len(logged)
 
     def add_actual(self, step: int, accuracy: float) -> None:
         self._write_once(f"actual.{step:06}", repr(accuracy))

@@ -11,8 +11,9 @@ from mlflow_autoeval.methods.method import State
 MEMBERS = 8
 # The witness is at its best on the shifts that it was trained on, so meta-sets flatter it.
 # Some members do without it, and the members' disagreement widens the interval.
-_WITNESS_FAMILIES = frozenset({"witness", "pooled"})
+_WITNESS_FAMILIES = frozenset({"witness", "pooled", "stacked"})
 _MEMBERS_WITHOUT_WITNESS = 3
+_MEMBERS_WITHOUT_STACKER = 5
 
 
 def held_out_members(set_numbers: np.ndarray) -> np.ndarray:
@@ -38,6 +39,7 @@ def learn_correctness(
         scales[:, of_group] = 0
     if "witness" in families:
         scales[:_MEMBERS_WITHOUT_WITNESS, np.isin(families, list(_WITNESS_FAMILIES))] = 0
+    scales[:_MEMBERS_WITHOUT_STACKER, families == "stacked"] = 0
     seen = np.repeat(
         ~held_out_members(set_numbers) * weights, [len(each) for each in correct], axis=1
     )

@@ -15,6 +15,7 @@ from mlflow_autoeval.options import Options
 
 Opinions = dict[str, np.ndarray]  # name to class probabilities, (N, K)
 _NEIGHBOURS = 10
+_MOST_STACKED_CLASSES = 50  # beyond this, meta-sets hold too few rows of each
 
 
 def learn_opinions(
@@ -79,6 +80,28 @@ def pooled(opinions: Opinions) -> np.ndarray:
     ]
     floor = 0.1 / voices[0].shape[1]
     return softmax(sum(np.log(each + floor) for each in voices) / np.float32(len(voices) ** 0.5))
+
+
+def learn_stacker(
+    opinions: Sequence[Opinions], labels: np.ndarray, rng: np.random.Generator
+) -> State:
+    """Unlike `pooled`, it learns which classes each opinion falls back on when it fails."""
+    classes = opinions[0]["model"].shape[1]
+    if "witness" not in opinions[0] or classes > _MOST_STACKED_CLASSES:
+        return {}
+    inputs = np.vstack([_stacker_inputs(each) for each in opinions])
+    return network.train(inputs, labels, outputs=classes, hidden=96, steps=1000, decay=0.5, rng=rng)
+
+
+def stacked(state: State, opinions: Opinions) -> np.ndarray:
+    return network.predict(state, _stacker_inputs(opinions))[0] + np.float32(1e-6)
+
+
+def _stacker_inputs(opinions: Opinions) -> np.ndarray:
+    rows, classes = opinions["model"].shape
+    certainty = np.array([5 * each.max(axis=1).mean() for each in opinions.values()], np.float32)
+    logs = [np.log(each + 0.03 / classes) for each in opinions.values()]
+    return np.hstack([*logs, np.broadcast_to(certainty, (rows, len(certainty)))])
 
 
 def embed(state: State, outputs: Outputs) -> np.ndarray:

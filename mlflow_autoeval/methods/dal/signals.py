@@ -64,6 +64,12 @@ def group_signals(state: State, outputs: Outputs, opinions: Opinions) -> Signals
     rows |= _support("pooled", pooled, predicted) | _support(
         "pooled", own_mix, predicted, "own mix "
     )
+    if stacker := within("stacker", state):
+        stacked = ask.stacked(stacker, opinions)
+        own_mix = ask.for_own_mix(stacked, prior)
+        rows |= _support("stacked", stacked, predicted) | _support(
+            "stacked", own_mix, predicted, "own mix "
+        )
     rows["pooled/share ratio"] = np.log((pooled.mean(axis=0) + ease) / (shares + ease))[predicted]
     rows["class mix/share ratio"] = np.log(
         np.bincount(predicted)[predicted] / len(predicted) / prior[predicted]
