@@ -1,9 +1,14 @@
+import ast
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
-EVALUATORS = (
-    "dal dal-c dal-f fid fid-net atc rotation confscore entropy kcfca doc cott nuclear-norm"
+HERE = Path(__file__).parent
+# Read, not imported: the module needs MLflow, which a build environment lacks.
+(EVALUATORS,) = (
+    ast.literal_eval(statement.value)
+    for statement in ast.parse((HERE / "mlflow_autoeval_entry_points.py").read_text()).body
+    if isinstance(statement, ast.Assign) and statement.targets[0].id == "EVALUATORS"
 )
 MODELS_IN_TESTS = [
     "datasets",
@@ -19,7 +24,7 @@ setup(
     name="mlflow-autoeval",
     version="0.1.0",
     description="An MLflow plugin that estimates a classifier's accuracy on data with no labels",
-    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.11",
@@ -54,8 +59,7 @@ setup(
     entry_points={
         "console_scripts": ["mlflow-autoeval=mlflow_autoeval.cli:main"],
         "mlflow.model_evaluator": [
-            f"{name}=mlflow_autoeval_entry_points:{name.replace('-', '_')}"
-            for name in EVALUATORS.split()
+            f"{name}=mlflow_autoeval_entry_points:{name.replace('-', '_')}" for name in EVALUATORS
         ],
         "mlflow.dataset_constructor": ["from_images=mlflow_autoeval_entry_points:from_images"],
     },

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -121,6 +122,7 @@ def main() -> None:
     MODEL is an MLflow model URI, or "none" for logged predictions. DATA is a folder of images, or
     a .npy, .npz, .parquet or .csv file. Results go to the store in MLFLOW_TRACKING_URI.
     """
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     logger = logging.getLogger("mlflow_autoeval")
     logger.setLevel(logging.INFO)
     logger.handlers = [logging.StreamHandler()]

@@ -50,7 +50,12 @@ def run_demo() -> None:
 
     print("\nMonitoring ten days in which the camera drifts out of focus.\n")
     timeline = autoeval.monitor(
-        model_uri, _days(images, labels), time_column="day", period="day", labels="label"
+        model_uri,
+        _days(images, labels),
+        series=f"camera {model_uri[-6:]}",
+        time_column="day",
+        period="day",
+        labels="label",
     )
     for day in timeline.itertuples():
         figures = f"estimate {day.estimated_accuracy:.1%}  truth {day.actual_accuracy:.1%}"

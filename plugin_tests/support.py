@@ -179,7 +179,9 @@ def start(*command, **environment):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     shared = {
         "MLFLOW_TRACKING_URI": mlflow.get_tracking_uri(),
-        "PYTHONPATH": str(ROOT),
+        "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]).rstrip(
+            os.pathsep
+        ),
         "PATH": path,
     }
     return subprocess.Popen(

@@ -38,7 +38,7 @@ def test_the_ui_shows_the_metrics_the_report_and_the_regressor(demo):
     from playwright.sync_api import expect, sync_playwright
 
     batch, timeline = (
-        re.search(f"{name}: +(http.*)", demo)[1] for name in ("blurred batch", "timeline")
+        re.search(f"{name}: +(http[^?]*)", demo)[1] for name in ("blurred batch", "timeline")
     )
     run = mlflow.get_run(batch.split("/")[-1])
     report = re.search("`(autoeval/.*html)`", run.data.tags["mlflow.note.content"])[1]

@@ -42,7 +42,7 @@ class ImageClassifier(Classifier):
 
     def load(self, batch: np.ndarray, setup: Setup | None = None) -> Tensor:
         """Pixels of shape (N, C, H, W), on the device, with 0 for black and 1 for white."""
-        tensor = torch.from_numpy(np.require(batch, requirements="CW")).to(self.device)
+        tensor = torch.from_numpy(np.require(batch, requirements=["C", "W"])).to(self.device)
         if tensor.dtype == torch.uint8:
             return tensor.permute(0, 3, 1, 2).float().div_(255)
         return self._standardised(

@@ -54,7 +54,7 @@ class Model:
         elif hasattr(raw, "n_features_in_") and wanted.shape is None:
             wanted = replace(wanted, shape=(raw.n_features_in_,))
         if is_instance(raw, "torch", "Module") and wanted.shape is None:
-            first = next(iter(raw.parameters()), np.empty(0))
+            first: Any = next(iter(raw.parameters()), np.empty(0))
             if first.ndim == 4 and first.shape[1] in (1, 3):
                 wanted = replace(wanted, shape=(first.shape[1], -1, -1))
         return cls(raw, predict, wanted, classes)

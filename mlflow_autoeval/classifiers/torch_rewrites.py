@@ -111,7 +111,7 @@ def _fuse(
 ) -> None:
     weight, bias = (_constant(graph, argument) for argument in (*node.args, None)[1:3])
     chain, inputs = [node], [node.args[0]]
-    norm = _only_user(node, "batch_norm")
+    norm: Any = _only_user(node, "batch_norm")
     if norm and _all_constant(norm.args[1:5]) and not norm.args[5]:
         scale, shift, mean, variance = (_constant(graph, argument) for argument in norm.args[1:5])
         weight, bias = fuse_conv_bn_weights(

@@ -77,7 +77,7 @@ def trace(module: nn.Module, example: Tensor, feature_layer: str | None) -> Grap
         graph = make_fx(lambda batch: heads(module(batch)), pre_dispatch=True)(example)
     for node in graph.graph.nodes:
         node.meta = {"shape": getattr(node.meta.get("val"), "shape", None)}
-    output = graph.graph.output_node()
+    output: Any = graph.graph.output_node()
     scores, rotation = output.args[0]
     layer = _named_layer(graph, module, feature_layer) if feature_layer else _last_layer(scores)
     features = None

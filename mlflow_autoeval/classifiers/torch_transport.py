@@ -27,13 +27,17 @@ class Trace:
                 node.name,
                 node.op,
                 _portable(node),
-                map_arg((node.args, node.kwargs), lambda n: _Link(n.name)),
+                map_arg((node.args, node.kwargs), _link),
                 node.meta.get("shape"),
             )
             for node in self.graph.graph.nodes
         ]
         names = (str(node.target) for node in self.graph.graph.find_nodes(op="get_attr"))
         return _rebuilt, (nodes, {name: getattr(self.graph, name) for name in names}, self.rows)
+
+
+def _link(node: Node) -> Any:
+    return _Link(node.name)
 
 
 def _portable(node: Node) -> Any:

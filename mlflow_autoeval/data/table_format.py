@@ -114,7 +114,10 @@ def _matched(frame: pd.DataFrame, names: Sequence[Any], *, by_name: bool) -> pd.
 
 
 def _describe(name: Any, values: pd.Series) -> dict[str, Any]:
-    column = {"name": name if isinstance(name, str) else int(name), "dtype": str(values.dtype)}
+    column: dict[str, Any] = {
+        "name": name if isinstance(name, str) else int(name),
+        "dtype": str(values.dtype),
+    }
     if is_numeric_dtype(values) and not is_bool_dtype(values):
         numbers = np.sort(values.dropna().to_numpy(float))  # sorted, so order cannot round sums
         numbers = numbers[np.isfinite(numbers)]

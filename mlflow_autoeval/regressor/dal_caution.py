@@ -10,7 +10,7 @@ from mlflow_autoeval.classifiers.outputs import Outputs
 from mlflow_autoeval.methods.method import State
 
 EXTRAPOLATING = 1.5  # the novelty above which a batch is unlike every meta-set
-_RESIDUAL_SHARE = 0.25  # held-out residuals come from a quarter of the members, on few rows
+_RESIDUAL_SHARE = 0.15  # held-out residuals come from a quarter of the members, on few rows
 _LEAST_DEVIATION = 0.007
 
 
@@ -45,14 +45,17 @@ def shift_variance(
     return float(known + _LEAST_DEVIATION**2 + beyond**2)
 
 
-def downside(state: State, kind: str, accuracy: float, sample: Outputs) -> float:
-    """A further standard deviation, below the estimate only: confident errors go unseen."""
+def unseen_error(state: State, kind: str, accuracy: float, sample: Outputs) -> tuple[float, float]:
+    """Further standard deviations, below and above the estimate, for shifts that no meta-set has.
+
+    They grow with the drop. The lower is the larger, since confident errors go unseen.
+    """
     above_chance = accuracy - 1 / sample.log_probs.shape[1]
     drop = min(state["reference_accuracy"][0] - accuracy, above_chance)
-    unseen = np.clip(0.3 * drop, 0, 0.043)
+    below = float(np.clip(0.3 * drop, 0, 0.04))
     if kind != "table":
-        return float(unseen)
+        return below, 0.6 * below
     # Where a table's columns have moved, their relation to the label may have moved too.
     offsets = sample.features.mean(axis=0) - (state["half0/centre"] + state["half1/centre"]) / 2
     drift = np.sqrt(max(np.mean(offsets**2 - sample.features.var(axis=0) / len(sample)), 0))
-    return float(np.hypot(unseen, np.clip(0.6 * (drift - 0.05), 0, 0.16)))
+    return float(np.hypot(below, np.clip(0.7 * (drift - 0.05), 0, 0.16))), below

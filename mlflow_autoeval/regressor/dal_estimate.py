@@ -44,18 +44,16 @@ def estimate_dal(
         state["held_out"] - state["set_accuracies"], state["set_noise"], likeness.similarity
     )
     members = by_row(lambda group: aggregate.chance_right(learnt, group).T)
-    calibrated, balanced = (
-        by_row(lambda g, name=name: g.rows[f"{name}/probability"])
-        for name in ("confidence", "balanced")
-    )  # type: ignore[misc]
+    calibrated = by_row(lambda group: group.rows["confidence/probability"])
+    balanced = by_row(lambda group: group.rows["balanced/probability"])
     hedged = caution.hedged(kind, members.mean(axis=1), calibrated, balanced, local)
     right, extension_variance = extend_to_batch(halves[0], outputs, hedged)
     accuracy = float(right.mean(dtype=float))
     opinions = np.append(members.mean(axis=0), np.full(aggregate.MEMBERS, hedged.mean()))
     variance = caution.shift_variance(state, local, opinions, likeness.novelty) + extension_variance
-    downside = caution.downside(state, kind, accuracy, sample)
+    unseen = caution.unseen_error(state, kind, accuracy, sample)
     bounds = interval(
-        accuracy, variance, len(outputs), level, float(np.mean(right * (1 - right))), downside
+        accuracy, variance, len(outputs), level, float(np.mean(right * (1 - right))), unseen
     )
     confidences = confidence(outputs)
     breakdown = Breakdown(

@@ -10,20 +10,20 @@ def interval(
     rows: int,
     level: float,
     row_variance: float | None = None,
-    downside: float = 0,
+    unseen: tuple[float, float] = (0, 0),
 ) -> tuple[float, float]:
     """Bounds on the batch's own accuracy, from shift error and sampling error.
 
     `row_variance` is the mean variance of a row being right, where it is known row by row.
-    `downside` is a further standard deviation that applies below the estimate only.
+    `unseen` holds further standard deviations, for below and above the estimate.
     """
     z = float(ndtri(0.5 + level / 2))
     if row_variance is None:
         row_variance = estimate * (1 - estimate)
     # Accuracy moves in steps of one row, which a normal curve misses in a small batch.
     half_width = z * np.sqrt(shift_variance + row_variance / rows) + 1 / (rows + 1) + (rows == 1)
-    below = np.hypot(half_width, z * downside)
-    return max(0.0, float(estimate - below)), min(1.0, float(estimate + half_width))
+    below, above = np.hypot(half_width, z * np.array(unseen))
+    return max(0.0, float(estimate - below)), min(1.0, float(estimate + above))
 
 
 def beyond_noise(residuals: np.ndarray, noise: np.ndarray, weights: np.ndarray) -> float:

@@ -84,9 +84,8 @@ def audit_result(
             f"The audit's run {run_id} is not in the tracking store {mlflow.get_tracking_uri()}. "
             "Use the store that the sheet was made with."
         ) from error
-    sample = Sample(
-        **{k: np.array(v) if isinstance(v, list) else v for k, v in plan["sample"].items()}
-    )
+    stored: dict[str, Any] = {key: np.array(value) for key, value in plan["sample"].items()}
+    sample = Sample(**stored)
     truth = class_indices(in_audit_order(labels, len(sample.rows), Path(sheet)), plan["classes"])
     result = combine(sample, truth == plan["predicted"], level)
     metrics = {

@@ -20,4 +20,6 @@ def ui_command() -> str | None:
 
 def run_link(run_id: str) -> str:
     server = "http://127.0.0.1:5000" if ui_command() else mlflow.get_tracking_uri().rstrip("/")
-    return f"{server}/#/experiments/{mlflow.get_run(run_id).info.experiment_id}/runs/{run_id}"
+    experiment = mlflow.get_run(run_id).info.experiment_id
+    # Without the query, a fresh browser opens MLflow's pages for language models.
+    return f"{server}/#/experiments/{experiment}/runs/{run_id}?workflowType=machine_learning"

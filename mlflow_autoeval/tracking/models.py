@@ -67,8 +67,10 @@ def resolve_model(given: Any) -> TrackedModel:
 
 def _load(uri: str) -> tuple[PyFuncModel, Model]:
     """Loading and tracing take seconds, so the last models stay, keyed by their ids."""
-    info = mlflow.models.get_model_info(uri)
-    key = f"{info.model_id} {info.model_uuid}"
+    key = next((key for key in _loaded if uri == f"models:/{key.split()[0]}"), None)
+    if key is None:
+        info = mlflow.models.get_model_info(uri)
+        key = f"{info.model_id} {info.model_uuid}"
     if key not in _loaded:
         # MLflow would move a torch model to any GPU, which a pt2 export made on a CPU refuses.
         takes_device = "device" in (info.flavors.get("python_function", {}).get("config") or {})

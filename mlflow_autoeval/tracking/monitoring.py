@@ -111,7 +111,7 @@ def _log_batch(
     segments: Any,
     logged: Entry | None,
 ) -> None:
-    observed, step = ready.estimator.observe(rows), logged and logged["step"]
+    observed, step = ready.estimator.observe(rows), logged["step"] if logged else None
     if logged is None:
         assessment = ready.estimator.assess(observed, segments=segments)
         step = series.append(_entry(name, rows, assessment))

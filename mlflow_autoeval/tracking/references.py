@@ -109,7 +109,7 @@ def publish_reference(tracked: TrackedModel, found: FoundReference) -> str:
             save_reference(found.load(), Path(folder))
             mlflow.log_artifacts(folder, path)
         uri = f"runs:/{mlflow.active_run().info.run_id}/{path}"  # type: ignore[union-attr]
-    dataset = MetaDataset(CodeDatasetSource({"uri": uri}), "reference", found.digest)
+    dataset = MetaDataset(CodeDatasetSource({"uri": uri}), "reference", found.digest)  # type: ignore[abstract]
     mlflow.log_input(dataset, context="reference")
     link = json.dumps({"uri": uri, "digest": found.digest, "time": time()})
     if tracked.logged_id:
@@ -132,7 +132,7 @@ def _linked(tracked: TrackedModel, options: Options) -> FoundReference:
             "data, targets) with labelled data first, or pass the option reference, as in "
             "evaluator_config={'dal': {'reference': uri}}."
         )
-    link = max(map(json.loads, tags), key=lambda link: link["time"])
+    link = max((json.loads(tag) for tag in tags if tag), key=lambda link: link["time"])
     _refuse_keywords(options, "The linked reference")
 
     def load() -> Reference:

@@ -134,7 +134,7 @@ def find_regressor(
     )
     for found in candidates:
         covers = set(evaluators) <= set(found.tags["autoeval.evaluators"].split(","))
-        if covers and mlflow.get_run(found.source_run_id).info.lifecycle_stage == "active":
+        if covers and mlflow.get_run(str(found.source_run_id)).info.lifecycle_stage == "active":
             return found.model_uri
     return None
 

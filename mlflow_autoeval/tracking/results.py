@@ -26,7 +26,7 @@ _NOTE_START, _NOTE_END = "<!-- autoeval -->", "<!-- /autoeval -->"
 
 def log_report(run_id: str, assessment: Assessment, batch_name: str, path: str) -> dict[str, Any]:
     """Log the report and tables under `path`, and return them as evaluation artifacts."""
-    client, artifacts = mlflow.MlflowClient(), {}
+    client, artifacts = mlflow.MlflowClient(), dict[str, Any]()
     base_uri = f"{client.get_run(run_id).info.artifact_uri}/{path}"
     with tempfile.TemporaryDirectory() as scratch:
         page, stem = batch_page(assessment, batch_name), f"{assessment.lead}_report"

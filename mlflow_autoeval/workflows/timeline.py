@@ -69,7 +69,7 @@ def late_labels(collection: Collection, targets: Any) -> tuple[Collection, np.nd
             )
         targets = np.array([known.get(row) for row in ids], object)
     collection, labels = collection.split_labels(targets)
-    return collection, np.where(labels.astype(object) == "", None, labels)
+    return collection, np.where(labels.astype(object) == "", np.nan, labels.astype(object))
 
 
 def _by_size(collection: Collection, size: int) -> dict[str, np.ndarray]:

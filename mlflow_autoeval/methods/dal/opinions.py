@@ -23,7 +23,7 @@ def learn_opinions(
 ) -> State:
     outputs, classes = half.outputs, half.outputs.log_probs.shape[1]
     smoothed = (half.class_shares * len(half.labels) + 0.5) / (len(half.labels) + 0.5 * classes)
-    state = {"temperature": np.float32([fit_temperature(half)]), "prior": np.float32(smoothed)}
+    state = {"temperature": np.array([fit_temperature(half)], "f4"), "prior": smoothed.astype("f4")}
     state |= nested(
         "confidence", summarise_buckets(confidence(outputs), options.buckets, options.binning)
     )
@@ -79,7 +79,7 @@ def pooled(opinions: Opinions) -> np.ndarray:
         each for name, each in opinions.items() if name != "model" or "realigned" not in opinions
     ]
     floor = 0.1 / voices[0].shape[1]
-    return softmax(sum(np.log(each + floor) for each in voices) / np.float32(len(voices) ** 0.5))
+    return softmax(np.log(np.array(voices) + floor).sum(axis=0) / len(voices) ** 0.5)
 
 
 def learn_stacker(
