@@ -35,7 +35,7 @@ setup(
         "click>=8.1",
         "jinja2>=3.1",
         "matplotlib>=3.6",
-        "mlflow>=3.1,<4",
+        "mlflow>=3.14,<4",
         "numpy>=2.2",
         "pandas>=2.2",
         "pillow>=10",

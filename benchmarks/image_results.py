@@ -110,10 +110,12 @@ class ModelRun:
                 "meta_sets": count * 5 // 2,
                 "meta_set_size": size * times_the_budget * 2 // 5,
             }
+        # Rotation would quadruple the cost of the larger budget.
+        methods = [name for name in PUBLISHED if name != "rotation" or times_the_budget == 1]
         shares_dals_pass = not changes
-        measured = self.bench.measure(EVALUATORS if shares_dals_pass else PUBLISHED, **changes)
+        measured = self.bench.measure(EVALUATORS if shares_dals_pass else methods, **changes)
         return estimates(
-            self.bench.learn(measured, PUBLISHED, **changes), self.pooled_targets
+            self.bench.learn(measured, methods, **changes), self.pooled_targets
         ).assign(recipe=recipe)
 
     @_kept

@@ -260,8 +260,12 @@ def monitor(model: str | None, data: str, as_json: bool, **options: Any) -> None
         click.echo("No batch has closed yet.")
         return
     _print_table(timeline, as_json)
-    if len(timeline) and {"min_accuracy", "max_drop"} & _given(options).keys():
-        sys.exit(GATE_EXIT_CODES[timeline.gate.iloc[-1]])
+    limits = Options(min_accuracy=options["min_accuracy"], max_drop=options["max_drop"])
+    if len(timeline):
+        from mlflow_autoeval.workflows.timeline import latest_gate
+
+        gate = latest_gate(timeline, limits)
+        sys.exit(GATE_EXIT_CODES[gate.status] if gate.requested else 0)
 
 
 @main.command()

@@ -42,6 +42,7 @@ def test_missing_classes_are_matched_by_name():
     names = ["zebra", "ant", "moth", "bee"]
     np.testing.assert_array_equal(*matched(truth, np.array(names)[truth], classes=names))
     np.testing.assert_array_equal(*matched(truth, truth, outputs=6))
+    np.testing.assert_array_equal(*matched(TWO, TWO, outputs=12))
     np.testing.assert_array_equal(*matched(truth, truth, classes=names))
 
 
@@ -56,7 +57,7 @@ def test_numbered_folders_take_the_order_that_fits(key, caplog):
 @pytest.mark.parametrize(
     ("truth", "labels", "options", "message"),
     [
-        (TWO, TWO, {"outputs": 12}, "could be in number order.*classes="),
+        (TWO, np.append(TWO[1:] ^ 1, 11), {"outputs": 12}, "could be in number order.*classes="),
         (THREE, THREE[:50], {}, "60 rows but there are 50 labels"),
         (THREE, np.array(["a", "b", "C"])[THREE], {"classes": list("abc")}, "only in letter case"),
         (THREE, np.array(["a", "b", "x"])[THREE], {"classes": list("abc")}, "'x' are not among"),

@@ -36,6 +36,7 @@ def written(text):
 
 FORMS = {
     "reordered and added": lambda f: f[f.columns[::-1]].assign(note="x"),
+    "header in capitals": lambda f: written(f.rename(columns=str.upper).to_csv()),
     "shuffled": lambda f: f.sample(frac=1, random_state=0),
     "repeated index": lambda f: f.set_axis([0] * len(f)),
     "categorical": lambda f: f.astype({"region": "category"}),
@@ -55,6 +56,18 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_result(table_uri, table, clean, form):
     assert evaluate(table_uri, FORMS[form](table.new)) == pytest.approx(clean, abs=1e-6)
+
+
+def test_codes_and_european_numbers_in_a_csv():
+    from mlflow_autoeval.data.csv_file import read_csv
+
+    frame = read_csv(Path(written("code;price;count\n007;1.234,5;1.000\n12;0,5;20\n")))
+    assert frame.to_dict("list") == {
+        "code": ["007", "12"],
+        "price": [1234.5, 0.5],
+        "count": [1000, 20],
+    }
+    assert list(read_csv(Path(written(",text\n0,good\n1,bad\n"))).text) == ["good", "bad"]
 
 
 def test_a_new_category_and_more_gaps_are_accepted(table_uri, table):
@@ -109,6 +122,7 @@ def test_the_default_evaluator_and_dal_run_together(table_uri, table, clean):
 def test_lightgbm_with_categories(store, table):
     import lightgbm
 
+    table = support.Splits(*(part.rename(columns={"debt": "total debt"}) for part in table))
     training, reference, new = (part.astype({"region": "category"}) for part in table)
     model = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1).fit(
         training.drop(columns="label"), training.label

@@ -54,8 +54,9 @@ class TorchNetwork:
         tracing.reject_training_export(module)
         self.device = example.device
         self._module, self._example, self._feature_layer = module, example, feature_layer
-        budget = 2**17 * 9 if self.device.type == "cpu" else 2**24
-        most = 32 if self.device.type == "cpu" and example.ndim > 2 else 512
+        # Sizes that divide a meta-set, so that little is padding. A CPU's must suit its cache.
+        budget, most = (9 * 2**17, 32) if self.device.type == "cpu" else (2**23, 96)
+        most = most if example.ndim > 2 else 512
         self.batch_size = batch_size or min(
             most, 2 ** int(math.log2(budget / example[0].numel() + 2))
         )

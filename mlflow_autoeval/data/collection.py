@@ -31,6 +31,10 @@ class Collection:
     def __len__(self) -> int:
         return len(self.items)
 
+    @property
+    def is_folder(self) -> bool:
+        return self.path is not None and isinstance(self.items, list) and FOLDER_COLUMN in self.side
+
     def column(self, name: Any) -> np.ndarray:
         columns = dict(self.items.items()) if isinstance(self.items, pd.DataFrame) else {}
         columns = {str(key): values for key, values in (columns | self.side).items()}

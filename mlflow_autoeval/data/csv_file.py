@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -12,7 +11,8 @@ import pandas as pd
 from mlflow_autoeval.errors import AutoEvalError, listing
 
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
+_DECIMAL_COMMA = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?"
+_NOT_A_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 
 
 def read_csv(path: Path, *, as_text: bool = False) -> pd.DataFrame:
@@ -43,7 +43,11 @@ def read_csv(path: Path, *, as_text: bool = False) -> pd.DataFrame:
     frame = frame.loc[(frame != "").any(axis=1), frame.columns != ""].reset_index(drop=True)
     if as_text:
         return frame
-    return pd.DataFrame({name: _typed(frame[name], delimiter) for name in frame})
+    commas = delimiter != "," and any(
+        (frame[name].str.contains(",") & frame[name].str.fullmatch(_DECIMAL_COMMA)).any()
+        for name in frame
+    )
+    return pd.DataFrame({name: _typed(frame[name], commas) for name in frame})
 
 
 def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
@@ -69,7 +73,11 @@ def _layout(text: str) -> tuple[str, int, list[str]]:
         widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count)
         width, agreeing = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
         wanted = max(2, 0.6 * max(filled, default=0))
-        starts = [i for i, row in enumerate(rows) if len(row) == width and filled[i] >= wanted]
+        starts = [
+            number
+            for number, row in enumerate(rows)
+            if len(row) == width and filled[number] + (not row[0] and filled[number] > 0) >= wanted
+        ]
         # Below a title or two the table must be regular, or the delimiter is just punctuation.
         if width > 1 and starts and agreeing >= 0.8 * sum(map(bool, filled[starts[0] :])):
             merit = (agreeing / widths.total(), width)
@@ -78,14 +86,16 @@ def _layout(text: str) -> tuple[str, int, list[str]]:
     return best[1:]
 
 
-def _typed(column: pd.Series, delimiter: str) -> pd.Series:
+def _typed(column: pd.Series, decimal_commas: bool) -> pd.Series:
     column = column.mask(column == "")
     present = column.dropna()
     if len(present) and present.str.lower().isin(["true", "false"]).all():
         return column.str.lower().map({"true": True, "false": False})
-    numbers = column.mask(column.isin(["NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL"]))
-    if delimiter == ";" and numbers.dropna().str.fullmatch(_DECIMAL_COMMA).all():
-        numbers = numbers.str.replace(",", ".")
+    if present.str.fullmatch(r"0\d+").any():  # a code such as 007, whose zeros matter
+        return column
+    numbers = column.mask(column.isin(_NOT_A_NUMBER))
+    if decimal_commas and numbers.dropna().str.fullmatch(_DECIMAL_COMMA).all():
+        numbers = numbers.str.replace(".", "").str.replace(",", ".")
     try:
         return pd.to_numeric(numbers)
     except ValueError:

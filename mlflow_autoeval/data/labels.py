@@ -71,23 +71,24 @@ def checked_classes(classes: Any, outputs: int) -> list[str]:
     return names
 
 
-def infer_classes(
-    names: np.ndarray, outputs: int, sample: np.ndarray, predicted: np.ndarray
-) -> list[str]:
-    """Class names for a model that has none, given its predictions on a sample of the rows."""
+def infer_classes(names: np.ndarray, outputs: int, predicted: np.ndarray) -> list[str]:
+    """Class names for a model that has none, given its predictions on the first rows."""
     orders = _possible_orders(sorted(set(names)), outputs)
     hits = {
-        name: float(np.mean(np.array(order, object)[predicted] == names[sample]))
+        name: np.array(order, object)[predicted] == names[: len(predicted)]
         for name, order in orders.items()
     }
-    best, *others = sorted(hits, key=hits.__getitem__, reverse=True)
-    if others and hits[best] - hits[others[0]] < 0.1:
+    best, *others = sorted(hits, key=lambda name: -hits[name].mean())
+    if not others:
+        return orders[best]
+    wins, losses = (hits[best] & ~hits[others[0]]).sum(), (~hits[best] & hits[others[0]]).sum()
+    if wins < 5 + 3 * losses:
         raise AutoEvalError(
-            f"The classes could be in {best} ({hits[best]:.0%} right) or {others[0]} "
-            f"({hits[others[0]]:.0%} right). Pass classes=, in the order of the model's outputs."
+            f"The classes could be in {best} ({hits[best].mean():.0%} right) or {others[0]} "
+            f"({hits[others[0]].mean():.0%} right). Check preprocess, or pass classes=, in the "
+            "order of the model's outputs."
         )
-    if others:
-        _logger.info("Reading the classes in %s: %.0f%% are right so.", best, 100 * hits[best])
+    _logger.info("Reading the classes in %s: %.0f%% are right so.", best, 100 * hits[best].mean())
     return orders[best]
 
 
@@ -95,13 +96,13 @@ def _possible_orders(distinct: list[str], outputs: int) -> dict[str, list[str]]:
     if not all(map(_WHOLE_NUMBER.fullmatch, distinct)):
         orders = {"text order": distinct} if len(distinct) == outputs else {}
     else:
-        by_number = sorted(distinct, key=int)
+        by_number, present = sorted(distinct, key=int), set(distinct)
         if len(distinct) != outputs:
             first = next((n for n in (0, 1) if int(by_number[-1]) < outputs + n), None)
             numbered = [] if first is None else [str(first + n) for n in range(outputs)]
-            by_number = numbered if set(distinct) <= set(numbered) else []
+            by_number = numbered if present <= set(numbered) else []
         orders = {"number order": by_number} if by_number else {}
-        if sorted(by_number) != by_number:
+        if any(a != b and a in present for a, b in zip(by_number, sorted(by_number), strict=True)):
             orders["text order"] = sorted(by_number)
         if by_number[:1] == ["0"] and "0" not in distinct:
             orders["number order from 1"] = [str(1 + n) for n in range(outputs)]

@@ -100,17 +100,24 @@ def _frame(collection: Collection) -> pd.DataFrame:
 
 
 def _matched(frame: pd.DataFrame, names: Sequence[Any], *, by_name: bool) -> pd.DataFrame:
-    found = {str(name): name for name in frame}
-    missing = [name for name in names if str(name) not in found]
+    exact, loose = ({spell(name): name for name in frame} for spell in (str, _loosely))
+    loose = loose if len(loose) == len(exact) else {}
+    found = [exact.get(str(name), loose.get(_loosely(name))) for name in names]
+    missing = [name for name, match in zip(names, found, strict=True) if match is None]
     if not missing:
-        return frame[[found[str(name)] for name in names]].set_axis(list(names), axis=1)
+        return frame[found].set_axis(list(names), axis=1)
     if by_name:
         raise AutoEvalError(
-            f"The table lacks the columns {listing(missing)}. It has {listing(found, 20)}."
+            f"The table lacks the columns {listing(missing)}. It has {listing(frame, 20)}."
         )
     if frame.shape[1] != len(names):
         raise AutoEvalError(f"The data has {frame.shape[1]} columns; {len(names)} are expected.")
     return frame.set_axis(list(names), axis=1)
+
+
+def _loosely(name: Any) -> str:
+    """Exports change a header's case, and LightGBM turns its spaces into underscores."""
+    return str(name).casefold().replace(" ", "_")
 
 
 def _describe(name: Any, values: pd.Series) -> dict[str, Any]:

@@ -45,8 +45,7 @@ def prepare_reference(model: Model, data: Any, options: Options) -> Reference:
     reading, predicted = _sample_predictions(model.classifier(rows, options), rows)
     given = model.classes if options.classes is None else options.classes
     if given is None:
-        sample = np.arange(len(predicted))
-        given = labelling.infer_classes(names, reading.class_count, sample, predicted)
+        given = labelling.infer_classes(names, reading.class_count, predicted)
     classes = labelling.checked_classes(given, reading.class_count)
     labels = labelling.class_indices(names, classes)
     _check_usable(labels, predicted, len(classes))

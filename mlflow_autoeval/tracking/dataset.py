@@ -13,7 +13,6 @@ from mlflow.data.evaluation_dataset import EvaluationDataset
 from mlflow.data.pyfunc_dataset_mixin import PyFuncConvertibleDatasetMixin, PyFuncInputsOutputs
 
 from mlflow_autoeval.data.collection import (
-    FOLDER_COLUMN,
     Collection,
     collect,
     select,
@@ -88,7 +87,7 @@ def _content(collection: Collection) -> Iterator[Any]:
     """Whole arrays and plain columns; files by name, size and date; anything else by a sample."""
     items = collection.items
     yield str(len(items))
-    if FOLDER_COLUMN in collection.side:
+    if collection.is_folder:
         for name, found in zip(collection.ids, map(os.stat, items), strict=True):
             yield f"{name} {found.st_size} {found.st_mtime_ns}"
         return

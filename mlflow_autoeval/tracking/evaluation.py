@@ -91,35 +91,25 @@ def _run_group(call: Call, tracked: TrackedModel, name: str, dataset: Any, run_i
     group = {
         n: options for n, options in call.options.items() if _same_fit(options, call.options[name])
     }
-    shared, labels = next(iter(group.values())), call.data.labels
-    segments = checked_segments(call.data.collection, shared)
-    ready = get_ready(tracked, group, call.data.collection, labels)
-    # Without the wrapper each evaluator is called alone, and finds earlier passes on the dataset.
-    passes = vars(dataset).setdefault("autoeval_passes", {})
-    regressor = ready.estimator.regressor
-    key = repr(
-        (
-            regressor.format,
-            regressor.setup.reading,
-            regressor.setup.reduced_precision,
-            regressor.options["feature_layer"],
-        )
-    )
-    views, observed = passes.get(key, (None, None))
-    if views is None or "dal" in group or not ready.estimator.views <= views:
-        observed = ready.estimator.observe(ready.rows)
-        passes[key] = ready.estimator.views, observed
-    assessment = ready.estimator.assess(observed, labels, segments)
-    path = "autoeval/" + re.sub(
-        r"[^\w-]+", "_", f"{dataset.name[:40]}-{str(dataset.digest)[:8]}", flags=re.ASCII
-    )
-    path += f"-{tracked.identity[-6:]}" if tracked.identity and not tracked.model.is_absent else ""
+    segments = checked_segments(call.data.collection, next(iter(group.values())))
+    ready = get_ready(tracked, group, call.data.collection, call.data.labels)
+    # Without the wrapper each evaluator is called alone, and all that they share is the dataset.
+    earlier = vars(dataset).setdefault("autoeval_assessments", [])
+    observed = ready.estimator.reusable_pass(earlier) or ready.estimator.observe(ready.rows)
+    assessment = ready.estimator.assess(observed, call.data.labels, segments)
+    path = _artifact_path(dataset, tracked)
     artifacts = log_report(run_id, assessment, dataset.name, path)
-    if assessment.lead == "dal" or not vars(dataset).get("autoeval_described"):
-        log_verdict(run_id, assessment, ready.regressor_uri, path)
-        dataset.autoeval_described = True
+    log_verdict(run_id, assessment, ready.regressor_uri, path, leads="dal" in group or not earlier)
+    earlier.append(assessment)
     for each in group:
         call.results[each] = EvaluationResult(assessment.metrics(each), artifacts)
+
+
+def _artifact_path(dataset: Any, tracked: TrackedModel) -> str:
+    """A run may hold evaluations of several batches and models, which must not overwrite."""
+    parts = [dataset.name[:40], str(dataset.digest)[:8]]
+    parts += [] if tracked.model.is_absent else [str(tracked.identity)[-6:]]
+    return "autoeval/" + re.sub(r"[^\w-]+", "_", "-".join(parts), flags=re.ASCII)
 
 
 def _parsed(configs: Mapping[str, Mapping[str, Any]], predictions: Any) -> dict[str, Options]:

@@ -45,13 +45,22 @@ def log_report(run_id: str, assessment: Assessment, batch_name: str, path: str) 
     return artifacts
 
 
-def log_verdict(run_id: str, assessment: Assessment, regressor_uri: str, report_path: str) -> None:
-    tags = {"autoeval.regressor_uri": regressor_uri}
-    for name in assessment.estimates:
-        if (gate := assessment.gate(name)).requested:
-            tags.setdefault("autoeval.gate", gate.status)
-            tags[f"{name}/gate"] = gate.status
-    describe_run(run_id, verdict_markdown(assessment, report_path), tags)
+def log_verdict(
+    run_id: str, assessment: Assessment, regressor_uri: str, report_path: str, *, leads: bool
+) -> None:
+    """Of several assessments in one call, the one that `leads` describes the run."""
+    gates = {name: assessment.gate(name) for name in assessment.estimates}
+    tags = {f"{name}/gate": gate.status for name, gate in gates.items() if gate.requested}
+    if not leads:
+        mlflow.MlflowClient().log_batch(run_id, tags=[RunTag(*pair) for pair in tags.items()])
+        return
+    if tags:
+        tags["autoeval.gate"] = next(iter(tags.values()))
+    describe_run(
+        run_id,
+        verdict_markdown(assessment, report_path),
+        tags | {"autoeval.regressor_uri": regressor_uri},
+    )
 
 
 def describe_run(run_id: str, markdown: str, tags: dict[str, str]) -> None:

@@ -1,6 +1,6 @@
 """Everything there is to say about one batch: estimates, gates, segments and actual accuracy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -98,6 +98,23 @@ class Estimator:
 
     def observe(self, rows: Rows) -> Observed:
         return self.passes.over_batch(rows, self.views)
+
+    def reusable_pass(self, earlier: Iterable[Assessment]) -> Observed | None:
+        """An earlier pass over the same rows, if it ran the model as we would and saw enough."""
+
+        def manner(regressor: Regressor) -> tuple[Any, ...]:
+            setup = regressor.setup
+            return (
+                regressor.format,
+                setup.reading,
+                setup.reduced_precision,
+                regressor.options["feature_layer"],
+            )
+
+        alike = (
+            each.observed for each in earlier if manner(each.regressor) == manner(self.regressor)
+        )
+        return next((each for each in alike if self.views <= each.outputs.arrays.keys()), None)
 
     def assess(self, observed: Observed, targets: Any = None, segments: Any = None) -> Assessment:
         """`targets` and `segments` have an entry for each row of the collection that was read."""

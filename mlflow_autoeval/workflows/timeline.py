@@ -12,6 +12,9 @@ import pandas as pd
 from mlflow_autoeval.data.collection import FOLDER_COLUMN, Collection, collect
 from mlflow_autoeval.data.csv_file import read_csv
 from mlflow_autoeval.errors import AutoEvalError, listing
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.regressor.estimate import Estimate
+from mlflow_autoeval.workflows.gate import Gate, judge
 
 _PERIOD_WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 _DATED_NAME = re.compile(r"(?<!\d)(20\d\d)[-_]?(\d\d)(?:[-_]?(\d\d)(?:[-_T ](\d\d))?)?(?!\d)")
@@ -74,7 +77,7 @@ def late_labels(collection: Collection, targets: Any) -> tuple[Collection, np.nd
 
 def _by_size(collection: Collection, size: int) -> dict[str, np.ndarray]:
     order = np.arange(len(collection))
-    if FOLDER_COLUMN in collection.side:  # new files come last, whatever their names
+    if collection.is_folder:  # new files come last, whatever their names
         order = np.argsort([os.stat(path).st_mtime_ns for path in collection.items], kind="stable")
     starts = range(0, len(order) - size + 1, size)
     return {f"rows {start + 1}-{start + size}": order[start : start + size] for start in starts}
@@ -140,6 +143,16 @@ def _is_open(folder: str, now: pd.Timestamp) -> bool:
         return False
     named = [int(part) for part in found.groups() if part]
     return named[1] <= 12 and named >= [now.year, now.month, now.day, now.hour][: len(named)]
+
+
+def latest_gate(timeline: pd.DataFrame, limits: Options) -> Gate:
+    """By today's limits, which need not be those that the batch was logged under."""
+    last = timeline.iloc[-1]
+    unfamiliar = "it was extrapolating" if last.extrapolating else None
+    estimate = Estimate(
+        last.estimated_accuracy, last.accuracy_lower, last.accuracy_upper, unfamiliar
+    )
+    return judge(estimate, last.reference_accuracy, limits)
 
 
 def timeline_table(entries: list[dict[str, Any]]) -> pd.DataFrame:
