@@ -71,7 +71,9 @@ class Bench:
                 "folds": np.array([each.fold for each in found.meta_sets]),
             }
 
-        settings = repr((sorted(needed_views(evaluators, self.views)), options.of_stage("fit")))
+        settings = repr(
+            (sorted(needed_views(evaluators, self.views) - {"tone"}), options.of_stage("fit"))
+        )
         stored = cached_arrays(
             self.folder / f"fit-{hashlib.sha256(settings.encode()).hexdigest()[:12]}.npz", compute
         )

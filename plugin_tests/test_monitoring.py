@@ -139,6 +139,21 @@ def test_segments_come_worst_first_and_the_report_names_the_shift(cnn_uri, digit
     assert re.search("Looks like: .*(blur|downscaling)", tags["mlflow.note.content"])
 
 
+@pytest.mark.parametrize(
+    ("damage", "names"),
+    [
+        (lambda x: x // 8, "brightness|contrast"),
+        (lambda x: 255 - x, "inversion"),
+        (lambda x: (x + np.random.default_rng(0).normal(0, 110, x.shape)).clip(0, 255), "noise"),
+    ],
+)
+def test_the_report_says_what_a_batch_looks_like(cnn_uri, digits, damage, names):
+    result = mlflow.models.evaluate(
+        cnn_uri, damage(digits.new[0]).astype(np.uint8), evaluators=["dal"]
+    )
+    assert re.search(f"Looks like: <b>({names})", result.artifacts["dal_report"].content)
+
+
 def logged_files(model, data, **options):
     support.evaluate(model, data, **QUICK, **options)
     run = mlflow.last_active_run()

@@ -1,4 +1,4 @@
-"""What an image shows, described without the model and whatever its brightness and contrast."""
+"""What an image shows, described without the model."""
 
 import math
 
@@ -19,6 +19,16 @@ def describe(pixels: Tensor) -> Tensor:
     thumbnail = _pooled(fine, 7, reach=4.5).flatten(1)
     thumbnail = F.normalize(thumbnail - thumbnail.mean(1, keepdim=True), eps=1e-3)
     return torch.cat([_edge_histograms(fine, 6), _edge_histograms(coarse, 5), thumbnail], 1)
+
+
+def tone(pixels: Tensor) -> Tensor:
+    """Brightness, contrast, saturation, and detail at two scales."""
+    strip = pixels[:, :, :: max(1, pixels.shape[2] // 16)].contiguous()
+    brightness = strip.mean((1, 2, 3), keepdim=True)
+    contrast = (strip - brightness).abs().mean((1, 2, 3)) + 1e-3
+    saturation = (strip - strip.mean(1, keepdim=True)).abs().mean((1, 2, 3))
+    detail = [(strip - strip.roll(step, 3)).abs().mean((1, 2, 3)) / contrast for step in (1, 3)]
+    return torch.stack([brightness.flatten(), contrast.log(), saturation / contrast, *detail], 1)
 
 
 def _pooled(planes: Tensor, cells: int, reach: float) -> Tensor:

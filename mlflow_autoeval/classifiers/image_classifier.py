@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from mlflow_autoeval.classifiers import realignment
 from mlflow_autoeval.classifiers.classifier import Classifier, Setup
-from mlflow_autoeval.classifiers.descriptor import describe
+from mlflow_autoeval.classifiers.descriptor import describe, tone
 from mlflow_autoeval.classifiers.outputs import (
     DESCRIPTOR,
     FEATURES,
@@ -18,6 +18,7 @@ from mlflow_autoeval.classifiers.outputs import (
     OWN_ROTATION,
     REALIGNED,
     ROTATED,
+    TONE,
     Outputs,
 )
 from mlflow_autoeval.classifiers.scores import ScoreReading, score_matrix
@@ -35,7 +36,7 @@ class ImageClassifier(Classifier):
         self, input_format: ImageFormat, predict: Callable[[Any], Any], options: Options
     ) -> None:
         super().__init__(input_format, predict)
-        self.views = frozenset({DESCRIPTOR})
+        self.views = frozenset({DESCRIPTOR, TONE})
         self.device = best_device(options.device)
         self.on_accelerator = self.device.type != "cpu"
         self._batch_size = options.batch_size or 32
@@ -62,8 +63,9 @@ class ImageClassifier(Classifier):
 
     def observe(self, loaded: Tensor, setup: Setup, views: frozenset[str]) -> Outputs:
         arrays = self._model_views(loaded, setup, views)
-        if DESCRIPTOR in views:
-            arrays[DESCRIPTOR] = _numpy(describe(loaded))
+        for view, compute in ((DESCRIPTOR, describe), (TONE, tone)):
+            if view in views:
+                arrays[view] = _numpy(compute(loaded))
         return Outputs(arrays)
 
     def _model_views(self, pixels: Tensor, setup: Setup, views: frozenset[str]) -> dict[str, Any]:

@@ -14,7 +14,8 @@ ROTATED = "rotated"  # (N, 4, D): features of the image turned by 0, 90, 180 and
 OWN_ROTATION = "own_rotation"  # (N, 4, 4): the model's own rotation head on those four turns
 REALIGNED = "realigned"  # (N, K): log-probabilities with early layers matched to the reference
 DESCRIPTOR = "descriptor"  # (N, H): what the input looks like, without asking the model
-SAMPLED_VIEWS = frozenset({REALIGNED, DESCRIPTOR})  # computed on a bounded sample only
+TONE = "tone"  # (N, 5): brightness, contrast and the like, which the descriptor ignores
+SAMPLED_VIEWS = frozenset({REALIGNED, DESCRIPTOR, TONE})  # computed on a bounded sample only
 
 _CHUNK_VALUES = 2**22
 

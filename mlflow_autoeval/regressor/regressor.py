@@ -8,11 +8,10 @@ import numpy as np
 
 from mlflow_autoeval.classifiers.classifier import Classifier, Setup
 from mlflow_autoeval.classifiers.outputs import (
-    DESCRIPTOR,
     FEATURES,
     OWN_ROTATION,
-    REALIGNED,
     ROTATED,
+    SAMPLED_VIEWS,
 )
 from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.errors import AutoEvalError
@@ -64,7 +63,7 @@ class Regressor:
 def needed_views(evaluators: Iterable[str], offered: frozenset[str]) -> frozenset[str]:
     views: set[str] = set()
     for name in evaluators:
-        views |= {FEATURES, REALIGNED, DESCRIPTOR} if name == "dal" else PUBLISHED[name].needs
+        views |= {FEATURES, *SAMPLED_VIEWS} if name == "dal" else PUBLISHED[name].needs
     return frozenset(views | ({OWN_ROTATION} if ROTATED in views else set())) & offered
 
 

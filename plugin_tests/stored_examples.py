@@ -1,0 +1,84 @@
+"""The models behind the stored examples, and how those were made.
+
+After a new format version, add its examples beside the old ones, which never change:
+python -m plugin_tests.stored_examples
+"""
+
+import json
+
+import numpy as np
+import torch
+from torch import nn
+
+from mlflow_autoeval.classifiers.model import Model
+from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.regressor.fitting import fit
+from mlflow_autoeval.regressor.manifest import FORMAT_VERSION
+from mlflow_autoeval.regressor.reference import prepare_reference
+from mlflow_autoeval.regressor.stored_reference import save_reference
+from mlflow_autoeval.regressor.stored_regressor import Origin, save_regressor
+from mlflow_autoeval.workflows.assessment import Estimator
+from plugin_tests import support
+
+FIXTURES = support.ROOT / "plugin_tests/fixtures"
+OPTIONS = Options(meta_sets=12, meta_set_size=16)
+
+
+def image_example():
+    """A model that matches each class's mean image, so that no training can make it differ."""
+    training, reference, new = support.digit_splits()
+    model = (
+        nn.Sequential(nn.Conv2d(1, 1, 4, 4), nn.Flatten(), nn.Linear(16, 10))
+        .eval()
+        .requires_grad_(False)
+    )
+    model[0].weight.fill_(1 / 16), model[0].bias.zero_()
+    pooled = model[:2](torch.from_numpy(support.as_input(training[0])))
+    means = torch.stack([pooled[training[1] == label].mean(0) for label in range(10)])
+    model[2].weight.copy_(40 * means), model[2].bias.copy_(-20 * (means**2).sum(1))
+    return model, (reference[0][:80], reference[1][:80]), new[0][:100]
+
+
+def table_example():
+    _, reference, new = support.loan_table(300)
+
+    def scores(frame):
+        return ((frame.income - frame.debt.fillna(20) - 30) / 5 + (frame.region == "NA")).to_numpy()
+
+    return Model(predict=scores), (reference.drop(columns="label"), reference.label), new
+
+
+EXAMPLES = {"images": image_example, "table": table_example}
+
+
+def as_model(model):
+    return model if isinstance(model, Model) else Model.of(model)
+
+
+def metrics(regressor, model, batch):
+    rows, options = (
+        regressor.format.read(collect(batch)),
+        dict.fromkeys(regressor.states, Options()),
+    )
+    estimator = Estimator.of(regressor, as_model(model), rows, options)
+    assessment = estimator.assess(estimator.observe(rows))
+    return {key: value for name in options for key, value in assessment.metrics(name).items()}
+
+
+if __name__ == "__main__":
+    for kind, example in EXAMPLES.items():
+        model, (data, labels), batch = example()
+        folder = FIXTURES / f"format-{FORMAT_VERSION}" / kind
+        for part in ("reference", "regressor"):
+            (folder / part).mkdir(parents=True)
+        reference = prepare_reference(
+            as_model(model), data, Options(targets=np.asarray(labels), train_data=data[:30])
+        )
+        evaluators = support.EVALUATORS if kind == "images" else ("dal", "fid")
+        regressor = fit(as_model(model), reference, evaluators, OPTIONS)
+        save_reference(reference, folder / "reference")
+        save_regressor(regressor, Origin(None, None, reference.digest), folder / "regressor")
+        (folder / "expected.json").write_text(
+            json.dumps(metrics(regressor, model, batch), indent=1)
+        )
