@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlflow_autoeval.classifiers.outputs import FEATURES, LOG_PROBS, REALIGNED, Outputs
+from mlflow_autoeval.classifiers.outputs import DESCRIPTOR, FEATURES, LOG_PROBS, REALIGNED, Outputs
 from mlflow_autoeval.classifiers.scores import ScoreReading, score_matrix
 from mlflow_autoeval.data.rows import Batch, InputFormat
 from mlflow_autoeval.data.table_format import TableFormat
@@ -63,6 +63,21 @@ class TableClassifier(Classifier):
             arrays[REALIGNED] = (
                 super().observe(self.format.realigned(loaded), setup, views).log_probs
             )
+        return Outputs(arrays)
+
+
+class TextClassifier(Classifier):
+    def __init__(self, input_format: InputFormat, predict: Callable[[Any], Any]) -> None:
+        super().__init__(input_format, predict)
+        self.views = frozenset({DESCRIPTOR})
+
+    def observe(self, loaded: Any, setup: Setup, views: frozenset[str]) -> Outputs:
+        from sklearn.feature_extraction.text import HashingVectorizer
+
+        arrays = super().observe(loaded, setup, views).arrays if LOG_PROBS in views else {}
+        if DESCRIPTOR in views:
+            words = HashingVectorizer(n_features=1024, binary=True, dtype=np.float32)
+            arrays[DESCRIPTOR] = words.transform(loaded).toarray()
         return Outputs(arrays)
 
 

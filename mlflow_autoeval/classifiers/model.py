@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.classifiers.classifier import Classifier, LoggedScores, TableClassifier
+from mlflow_autoeval.classifiers.classifier import (
+    Classifier,
+    LoggedScores,
+    TableClassifier,
+    TextClassifier,
+)
 from mlflow_autoeval.data.datasets import is_instance
 from mlflow_autoeval.data.formats import ModelInput
 from mlflow_autoeval.data.image_format import ImageFormat
@@ -90,10 +95,10 @@ class Model:
         if is_instance(self.raw, "transformers", "Pipeline"):
             from mlflow_autoeval.classifiers.transformer_pipelines import TextScorer
 
-            return Classifier(form, TextScorer(self.raw, options))
+            return TextClassifier(form, TextScorer(self.raw, options))
         if not isinstance(form, TableFormat):
             columns = None if self.input.takes_text else self.input.columns
-            return Classifier(form, partial(_on_texts, self._scorer(), columns))
+            return TextClassifier(form, partial(_on_texts, self._scorer(), columns))
         if is_torch:
             from mlflow_autoeval.classifiers.torch_network import TableScorer
 

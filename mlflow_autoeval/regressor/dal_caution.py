@@ -1,12 +1,12 @@
 """What `dal` allows for because real shift is not a meta-set.
 
-The constants were set on the benchmark's development sets and its tables. docs/methods.md gives
+The constants were set on the benchmark's development sets and its tables and text. docs/methods.md gives
 the reasoning for each.
 """
 
 import numpy as np
 
-from mlflow_autoeval.classifiers.outputs import Outputs
+from mlflow_autoeval.classifiers.outputs import DESCRIPTOR, FEATURES, Outputs
 from mlflow_autoeval.methods.method import State
 
 EXTRAPOLATING = 1.5  # the novelty above which a batch is unlike every meta-set
@@ -53,9 +53,18 @@ def unseen_error(state: State, kind: str, accuracy: float, sample: Outputs) -> t
     above_chance = accuracy - 1 / sample.log_probs.shape[1]
     drop = min(state["reference_accuracy"][0] - accuracy, above_chance)
     below = float(np.clip(0.3 * drop, 0, 0.04))
-    if kind != "table":
+    if kind not in ("table", "text"):
         return below, 0.6 * below
-    # Where a table's columns have moved, their relation to the label may have moved too.
-    offsets = sample.features.mean(axis=0) - (state["half0/centre"] + state["half1/centre"]) / 2
-    drift = np.sqrt(max(np.mean(offsets**2 - sample.features.var(axis=0) / len(sample)), 0))
-    return float(np.hypot(below, np.clip(0.7 * (drift - 0.05), 0, 0.16))), below
+    # Where columns or vocabulary have moved, their relation to the label may have moved too.
+    inputs = described_inputs(sample)
+    squares = (inputs.mean(axis=0) - state["input_mean"]) ** 2 - inputs.var(axis=0) / len(sample)
+    if kind == "table":
+        drift = min(0.7 * (max(squares.mean(), 0) ** 0.5 - 0.05), 0.14)
+    else:
+        drift = min(0.15 * max(squares.sum(), 0) ** 0.5, 0.05)
+    return float(np.hypot(below, max(drift, 0))), below
+
+
+def described_inputs(outputs: Outputs) -> np.ndarray:
+    """The rows as seen without the model, where there is such a view."""
+    return outputs.arrays.get(DESCRIPTOR, outputs.arrays.get(FEATURES, np.zeros((len(outputs), 0))))

@@ -17,6 +17,7 @@ from mlflow_autoeval.methods.dal_f import feature_summary
 from mlflow_autoeval.methods.method import Labelled, State, nested
 from mlflow_autoeval.methods.probabilities import confidence
 from mlflow_autoeval.options import Options
+from mlflow_autoeval.regressor.dal_caution import described_inputs
 
 _MOST_HALF_ROWS = 10_000
 _MOST_GROUP_ROWS = 512
@@ -72,6 +73,7 @@ def fit_dal(
     smoothed = (accuracy * count + 1) / (count + 2)
     return state | {
         "group_rows": np.array([len(sets[0].labels)]),
+        "input_mean": described_inputs(reference.outputs).mean(axis=0),
         "reference_accuracy": np.array([accuracy]),
         "reference_variance": np.array([smoothed * (1 - smoothed) / count]),
     }
