@@ -1,17 +1,32 @@
 """What `dal` allows for because real shift is not a meta-set.
 
-The constants were set on the benchmark's development sets and its tables and text. docs/methods.md gives
+The constants were set on the benchmark's development sets, tables and text. docs/methods.md gives
 the reasoning for each.
 """
 
 import numpy as np
 
 from mlflow_autoeval.classifiers.outputs import DESCRIPTOR, FEATURES, Outputs
+from mlflow_autoeval.methods.dal.aggregate import MEMBERS, PLAIN_MEMBERS
 from mlflow_autoeval.methods.method import State
 
 EXTRAPOLATING = 1.5  # the novelty above which a batch is unlike every meta-set
 _RESIDUAL_SHARE = 0.15  # held-out residuals come from a quarter of the members, on few rows
 _LEAST_DEVIATION = 0.007
+
+
+def combined(state: State, members: np.ndarray) -> np.ndarray:
+    """The members' (N, members) chances as one.
+
+    A model far better than the witness, such as a pretrained one, also carries over to new sources
+    far better. After a mild drop, dissent from the trained opinions is then mostly their own fault.
+    """
+    plain, others = members[:, :PLAIN_MEMBERS].mean(axis=1), members[:, PLAIN_MEMBERS:].mean(axis=1)
+    weight = PLAIN_MEMBERS / MEMBERS
+    if state["outclasses_witness"][0]:
+        drop = state["reference_accuracy"][0] - plain.mean()
+        weight += (1 - weight) * float(np.interp(drop, (0.1, 0.3), (0.8, 0)))
+    return weight * plain + (1 - weight) * others
 
 
 def hedged(

@@ -46,7 +46,7 @@ def estimate_dal(
     members = by_row(lambda group: aggregate.chance_right(learnt, group).T)
     calibrated = by_row(lambda group: group.rows["confidence/probability"])
     balanced = by_row(lambda group: group.rows["balanced/probability"])
-    hedged = caution.hedged(kind, members.mean(axis=1), calibrated, balanced, local)
+    hedged = caution.hedged(kind, caution.combined(state, members), calibrated, balanced, local)
     right, extension_variance = extend_to_batch(halves[0], outputs, hedged)
     accuracy = float(right.mean(dtype=float))
     opinions = np.append(members.mean(axis=0), np.full(aggregate.MEMBERS, hedged.mean()))

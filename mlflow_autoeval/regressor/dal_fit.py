@@ -73,10 +73,21 @@ def fit_dal(
     smoothed = (accuracy * count + 1) / (count + 2)
     return state | {
         "group_rows": np.array([len(sets[0].labels)]),
+        "outclasses_witness": np.array([_outclasses_witness(halves[0], reference, folds)]),
         "input_mean": described_inputs(reference.outputs).mean(axis=0),
         "reference_accuracy": np.array([accuracy]),
         "reference_variance": np.array([smoothed * (1 - smoothed) / count]),
     }
+
+
+def _outclasses_witness(half: State, reference: Labelled, folds: np.ndarray) -> bool:
+    unseen = reference.take(np.flatnonzero(folds == 1)[:_MOST_HALF_ROWS])
+    witness = row_opinions(half, unseen.outputs).get("witness")
+    if witness is None:
+        return False
+    return bool(
+        np.mean(witness.argmax(axis=1) != unseen.labels) > 1.5 * (1 - unseen.accuracy) + 0.04
+    )
 
 
 def _resampled(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -9,10 +9,10 @@ from mlflow_autoeval.methods.dal.signals import Signals
 from mlflow_autoeval.methods.method import State
 
 MEMBERS = 8
-# The witness is at its best on the shifts that it was trained on, so meta-sets flatter it.
-# Some members do without it, and the members' disagreement widens the interval.
-_WITNESS_FAMILIES = frozenset({"witness", "pooled", "stacked"})
-_MEMBERS_WITHOUT_WITNESS = 3
+# Trained opinions are at their best on the shifts that they were trained on, so meta-sets flatter
+# them. The first, plain members do without, and the members' disagreement widens the interval.
+PLAIN_MEMBERS = 3
+_TRAINED_FAMILIES = ("witness", "head", "pooled", "stacked")
 _MEMBERS_WITHOUT_STACKER = 5
 
 
@@ -38,7 +38,7 @@ def learn_correctness(
     if "group" in without:
         scales[:, of_group] = 0
     if "witness" in families:
-        scales[:_MEMBERS_WITHOUT_WITNESS, np.isin(families, list(_WITNESS_FAMILIES))] = 0
+        scales[:PLAIN_MEMBERS, np.isin(families, _TRAINED_FAMILIES)] = 0
     scales[:_MEMBERS_WITHOUT_STACKER, families == "stacked"] = 0
     seen = np.repeat(
         ~held_out_members(set_numbers) * weights, [len(each) for each in correct], axis=1
