@@ -190,6 +190,19 @@ def test_a_cpu_export_runs_on_another_device(cnn):
     assert scores.is_meta and scores.shape == (4, 10) and not next(exported.parameters()).is_meta
 
 
+def test_a_classifier_reaches_a_worker_with_all_its_graphs(cnn, digits):
+    import pickle
+
+    assessment = core_estimator(cnn, *digits.reference)(digits.new[0][:40])
+    rows, setup = assessment.observed.rows, assessment.regressor.setup
+    fresh = resolve_model(torch.jit.script(cnn)).model.classifier(rows, Options(batch_size=8))
+    sent = pickle.loads(pickle.dumps(fresh))
+    found = sent.observe(sent.load(rows.batch()), setup, frozenset({"realigned"}))
+    np.testing.assert_allclose(
+        found.arrays["realigned"], assessment.observed.sampled.arrays["realigned"], atol=1e-3
+    )
+
+
 def test_running_out_of_memory_halves_the_batch(cnn):
     def small_device(number, output):
         if len(output) > 8:

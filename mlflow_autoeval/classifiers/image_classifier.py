@@ -107,6 +107,10 @@ class TorchImageClassifier(ImageClassifier):
         }
         self.views |= {view for view, present in offered.items() if present}
 
+    def __getstate__(self) -> dict[str, Any]:
+        self.network.trace(realignment.GROUP_ROWS)  # a worker has no module to trace
+        return self.__dict__
+
     def _scores(self, pixels: Tensor) -> np.ndarray:
         return score_matrix(self.network(self._inputs(pixels))[0], len(pixels))
 

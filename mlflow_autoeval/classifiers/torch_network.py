@@ -90,7 +90,13 @@ class TorchNetwork:
             return False
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
             traced.graph(self._native(_padded(self._example, traced.rows)))
-        return counter.get_total_flops() / traced.rows > _COSTLY_FLOPS
+        if counter.get_total_flops() / traced.rows <= _COSTLY_FLOPS:
+            return False
+        try:
+            return not self(self._example, reduced=True)[0].isnan().any()
+        except RuntimeError as error:
+            _logger.debug("The model does not run in bfloat16: %s", error)
+            return False
 
     def trace(self, rows: int) -> Trace | None:
         if rows not in self._traces:
@@ -130,7 +136,7 @@ class TorchNetwork:
         expected = self._first_call(unseen, fixed)
         for size in dict.fromkeys([rows if fixed in (None, 1) else fixed, fixed or rows]):
             try:
-                example = self._native(_padded(self._example * 0.9, fixed or size))
+                example = self._native(_padded(self._example * 0.9 + 0.1, fixed or size))
                 traced = Trace(tracing.trace(self._module, example, self._feature_layer), size)
                 if fixed == 1:
                     tracing.widen(traced.graph, size)
