@@ -32,7 +32,6 @@ SIGNAL_FAMILIES = (
     "class mix",
     "buckets",
     "group",
-    "witness+head+pooled+stacked",
 )
 _SPOT_LABELS = 100
 
@@ -123,9 +122,7 @@ class ModelRun:
     def without_signal(self, family: str, seed: int) -> pd.DataFrame:
         measured = self.bench.measure(["dal"] if seed else EVALUATORS, seed=seed)
         options = replace(self.bench.options, seed=seed)
-        state = fit_dal(
-            measured.reference, measured.meta_sets, measured.sets, options, family.split("+")
-        )
+        state = fit_dal(measured.reference, measured.meta_sets, measured.sets, options, [family])
         regressor = replace(self.default_dal, states={"dal": state})
         return estimates(regressor, self.pooled_targets).assign(without=family)
 
