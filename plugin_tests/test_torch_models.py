@@ -98,6 +98,19 @@ def test_a_convolutional_head_with_dead_features(digits):
     assert np.isfinite([estimate.accuracy for estimate in estimates.values()]).all()
 
 
+def test_a_reference_with_one_row_of_each_class():
+    rng = np.random.default_rng(0)
+    patterns = rng.normal(size=(400, 1, 6, 6)).astype(np.float32)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(36, 400))
+    model[1].weight.data = torch.tensor(patterns).flatten(1) / 2
+    model[1].bias.data = -(model[1].weight.data ** 2).sum(1)
+    reference, new = patterns + rng.normal(0, 1.4, (2, *patterns.shape)).astype(np.float32)
+    estimate = core_estimator(model, reference, np.arange(400), meta_sets=100)(new).estimates["dal"]
+    truth = (model(torch.tensor(new)).argmax(1) == torch.arange(400)).float().mean().item()
+    assert truth < 0.9 and estimate.unfamiliar is None
+    assert estimate.accuracy == pytest.approx(truth, abs=0.08)
+
+
 def test_one_sigmoid_column_is_two_classes(digits):
     odd = support.Splits(*((images, labels % 2) for images, labels in digits))
     model = support.train(support.DigitNet(2), *odd.training, epochs=4)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlflow_autoeval.errors import AutoEvalError
 
-_MEMORY_BYTES = 256 * 2**20
+_MEMORY_BYTES = 64 * 2**20
 
 
 class Spool:

@@ -10,7 +10,12 @@ from mlflow_autoeval.metasets.recipes import class_weights, reference_folds
 from mlflow_autoeval.methods.buckets import summarise_buckets
 from mlflow_autoeval.methods.dal import aggregate
 from mlflow_autoeval.methods.dal.familiarity import learn_familiarity
-from mlflow_autoeval.methods.dal.opinions import learn_opinions, learn_stacker, row_opinions
+from mlflow_autoeval.methods.dal.opinions import (
+    has_enough_of_each_class,
+    learn_opinions,
+    learn_stacker,
+    row_opinions,
+)
 from mlflow_autoeval.methods.dal.resemblance import learn_resemblance
 from mlflow_autoeval.methods.dal.signals import Signals, group_signals
 from mlflow_autoeval.methods.dal_f import feature_summary
@@ -40,6 +45,7 @@ def fit_dal(
             [each for each, drawn in zip(sets, meta_sets, strict=True) if drawn.fold == fold],
             options,
             rng,
+            by_class=has_enough_of_each_class(reference.labels),
         )
         for fold in (0, 1)
     ]

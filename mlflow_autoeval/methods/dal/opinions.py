@@ -15,18 +15,35 @@ from mlflow_autoeval.options import Options
 
 Opinions = dict[str, np.ndarray]  # name to class probabilities, (N, K)
 _NEIGHBOURS = 10
+_FEWEST_ROWS_OF_A_CLASS = 6
 _MOST_STACKED_CLASSES = 50  # beyond this, meta-sets hold too few rows of each
 
 
+def has_enough_of_each_class(labels: np.ndarray) -> bool:
+    """With a row or two for each class, a class that one half knows is one that the other lacks.
+
+    Opinions learnt from a half would then teach that agreement means a mistake.
+    """
+    return bool(np.median(np.bincount(labels)[labels]) >= _FEWEST_ROWS_OF_A_CLASS)
+
+
 def learn_opinions(
-    half: Labelled, sets: Sequence[Labelled], options: Options, rng: np.random.Generator
+    half: Labelled,
+    sets: Sequence[Labelled],
+    options: Options,
+    rng: np.random.Generator,
+    *,
+    by_class: bool,
 ) -> State:
+    """Without `by_class`, nothing is learnt that depends on which classes the half holds."""
     outputs, classes = half.outputs, half.outputs.log_probs.shape[1]
     smoothed = (half.class_shares * len(half.labels) + 0.5) / (len(half.labels) + 0.5 * classes)
     state = {"temperature": np.array([fit_temperature(half)], "f4"), "prior": smoothed.astype("f4")}
     state |= nested(
         "confidence", summarise_buckets(confidence(outputs), options.buckets, options.binning)
     )
+    if not by_class:
+        return state | {"prior": np.full(classes, 1 / classes, "f4")}
     examples = [half.take(slice(max(5000, 10 * classes))), *sets]
     labels = np.concatenate([each.labels for each in examples])
 
@@ -66,7 +83,7 @@ def row_opinions(state: State, outputs: Outputs) -> Opinions:
         opinions["head"] = network.predict(within("head", state), directions)[0]
     if REALIGNED in outputs:
         opinions["realigned"] = softmax(outputs.arrays[REALIGNED] / state["temperature"])
-    if DESCRIPTOR in outputs:
+    if DESCRIPTOR in outputs and within("witness", state):
         opinions["witness"] = network.predict(within("witness", state), outputs.arrays[DESCRIPTOR])[
             0
         ]
