@@ -206,5 +206,6 @@ def run_python(code, **environment):
 
 def regressor_count(model_uri):
     experiments = [each.experiment_id for each in mlflow.search_experiments()]
-    query = f"tags.`autoeval.classifier_id` = '{model_uri.split('/')[-1]}' AND status = 'READY'"
-    return len(mlflow.search_logged_models(experiments, query, output_format="list"))
+    query = f"tags.`autoeval.classifier_id` = '{model_uri.split('/')[-1]}'"
+    found = mlflow.search_logged_models(experiments, query, output_format="list")
+    return sum(model.status == "READY" for model in found)

@@ -10,6 +10,7 @@ from typing import Any
 
 import mlflow
 from mlflow.artifacts import download_artifacts
+from mlflow.entities import LoggedModelStatus
 from mlflow.exceptions import MlflowException
 from mlflow.models.model import ModelInfo
 
@@ -128,11 +129,12 @@ def find_regressor(
     key = _reuse_key(tracked, reference_digest, options)
     candidates = mlflow.search_logged_models(
         experiment_ids=all_experiment_ids(),
-        filter_string=f"tags.`autoeval.key` = '{key}' AND status = 'READY'",
+        filter_string=f"tags.`autoeval.key` = '{key}'",
         order_by=[{"field_name": "creation_timestamp", "ascending": False}],
         output_format="list",
     )
-    for found in candidates:
+    # Older MLflow servers match nothing when the filter names a status.
+    for found in (each for each in candidates if each.status == LoggedModelStatus.READY):
         covers = set(evaluators) <= set(found.tags["autoeval.evaluators"].split(","))
         if covers and mlflow.get_run(str(found.source_run_id)).info.lifecycle_stage == "active":
             return found.model_uri
