@@ -32,6 +32,7 @@ SIGNAL_FAMILIES = (
     "class mix",
     "buckets",
     "group",
+    "witness+head+pooled+stacked",
 )
 _SPOT_LABELS = 100
 
@@ -122,7 +123,9 @@ class ModelRun:
     def without_signal(self, family: str, seed: int) -> pd.DataFrame:
         measured = self.bench.measure(["dal"] if seed else EVALUATORS, seed=seed)
         options = replace(self.bench.options, seed=seed)
-        state = fit_dal(measured.reference, measured.meta_sets, measured.sets, options, [family])
+        state = fit_dal(
+            measured.reference, measured.meta_sets, measured.sets, options, family.split("+")
+        )
         regressor = replace(self.default_dal, states={"dal": state})
         return estimates(regressor, self.pooled_targets).assign(without=family)
 
