@@ -71,9 +71,7 @@ class Bench:
                 "folds": np.array([each.fold for each in found.meta_sets]),
             }
 
-        settings = repr(
-            (sorted(needed_views(evaluators, self.views) - {"tone"}), options.of_stage("fit"))
-        )
+        settings = repr((sorted(needed_views(evaluators, self.views)), options.of_stage("fit")))
         stored = cached_arrays(
             self.folder / f"fit-{hashlib.sha256(settings.encode()).hexdigest()[:12]}.npz", compute
         )
@@ -87,7 +85,7 @@ class Bench:
             Outputs(within("source", stored)),
             float(stored["accuracy"]),
             [
-                MetaSet(rows, 0, {} if number < stored.get("clean", 48) else {"some": 1}, fold)
+                MetaSet(rows, 0, {} if number < stored["clean"] else {"some": 1}, fold)
                 for number, (rows, fold) in enumerate(
                     zip(stored["rows"], stored["folds"], strict=True)
                 )
