@@ -16,8 +16,11 @@ MODELS_IN_TESTS = [
     "onnx",
     "onnxruntime",
     "onnxscript",
+    "polars",
+    "tensorflow-cpu; platform_machine == 'x86_64'",
     "timm",
     "transformers",
+    "xgboost-cpu",
 ]
 
 setup(
@@ -32,15 +35,18 @@ setup(
     py_modules=["mlflow_autoeval_entry_points"],
     package_data={"mlflow_autoeval": ["py.typed", "report/templates/*"]},
     install_requires=[
+        "beautifulsoup4>=4.10",
         "click>=8.1",
+        "fsspec",
         "jinja2>=3.1",
         "matplotlib>=3.6",
         "mlflow>=3.14,<4",
         "numpy>=2.2",
+        "openpyxl>=3.1",
         "pandas>=2.2",
         "pillow>=10",
         "pot>=0.9.5",
-        "pyarrow",
+        "pyarrow>=14",
         "scikit-learn>=1.5",
         "scipy>=1.13",
         "torch>=2.9",
@@ -53,7 +59,15 @@ setup(
         "onnx": ["onnx", "onnxruntime"],
         "examples": ["safetensors", "transformers"],
         "benchmarks": ["imagecorruptions-imaug", "safetensors", "tabulate", "timm"],
-        "test": ["playwright", "psutil", "pytest", "pytest-xdist", "ray>=2.40", *MODELS_IN_TESTS],
+        "test": [
+            "mlflow[auth]",
+            "playwright",
+            "psutil",
+            "pytest",
+            "pytest-xdist",
+            "ray>=2.40",
+            *MODELS_IN_TESTS,
+        ],
         "lint": ["import-linter", "mypy", "ruff"],
     },
     entry_points={

@@ -124,7 +124,12 @@ class ModelRun:
         measured = self.bench.measure(["dal"] if seed else EVALUATORS, seed=seed)
         options = replace(self.bench.options, seed=seed)
         state = fit_dal(
-            measured.reference, measured.meta_sets, measured.sets, options, family.split("+")
+            measured.reference,
+            measured.meta_sets,
+            measured.sets,
+            "images",
+            options,
+            family.split("+"),
         )
         regressor = replace(self.default_dal, states={"dal": state})
         return estimates(regressor, self.pooled_targets).assign(without=family)

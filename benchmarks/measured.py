@@ -14,7 +14,7 @@ from benchmarks.cache import Arrays, cached_arrays
 from benchmarks.suites import Labelled as LabelledImages
 from mlflow_autoeval.classifiers.model import Model
 from mlflow_autoeval.classifiers.outputs import Outputs
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.rows import Rows
 from mlflow_autoeval.metasets.meta_set import MetaSet
 from mlflow_autoeval.methods.method import Labelled, nested, within

@@ -46,7 +46,9 @@ def _names(text: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _option_flags(*stages: str, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+def _option_flags(
+    *stages: str, without: tuple[str, ...] = (), also: tuple[str, ...] = ()
+) -> Callable[[Command], Command]:
     """A flag for each field of `Options` in these stages."""
     parsers: dict[type, tuple[Any, str]] = {
         list: (_names, "A,B,...|@FILE"),
@@ -57,7 +59,8 @@ def _option_flags(*stages: str, without: tuple[str, ...] = ()) -> Callable[[Comm
     def decorate(command: Command) -> Command:
         for option in reversed(fields(Options)):
             about = option.metadata
-            if about["stage"] not in stages or option.name in without:
+            wanted = about["stage"] in stages or option.name in also
+            if not wanted or option.name in without:
                 continue
             kind, metavar = parsers.get(about["kind"], (about["kind"], None))
             default = f" Default: {option.default}." if option.default not in (None, False) else ""
@@ -112,6 +115,15 @@ def _interval(metrics: dict[str, float], name: str) -> str:
     return f"{name}: {estimate:.1%} (interval {lower:.1%} to {upper:.1%})"
 
 
+def _actual(metrics: dict[str, float], name: str) -> str:
+    accuracy, labels = metrics[f"{name}/actual_accuracy"], metrics[f"{name}/labels"]
+    line = f"actual: {accuracy:.1%} from {labels:.0f} labels"
+    if f"{name}/actual_accuracy_lower" not in metrics:
+        return line
+    lower, upper = (metrics[f"{name}/actual_accuracy_{side}"] for side in ("lower", "upper"))
+    return f"{line} (interval {lower:.1%} to {upper:.1%})"
+
+
 @click.group(
     cls=_Commands, context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-")}
 )
@@ -120,7 +132,8 @@ def main() -> None:
     """Estimate a classifier's accuracy on data that has no labels.
 
     MODEL is an MLflow model URI, or "none" for logged predictions. DATA is a folder of images, or
-    a .npy, .npz, .parquet or .csv file. Results go to the store in MLFLOW_TRACKING_URI.
+    a .npy, .npz, .parquet, .csv, .tsv, .jsonl or .xlsx file. Results go to the store in
+    MLFLOW_TRACKING_URI.
     """
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     logger = logging.getLogger("mlflow_autoeval")
@@ -139,7 +152,7 @@ def demo() -> None:
 @main.command("log-reference")
 @_model_argument
 @click.argument("data")
-@_option_flags("reference", without=("reference",))
+@_option_flags("reference", without=("reference",), also=("id_column",))
 def log_reference(model: str | None, data: str, **options: Any) -> None:
     """Log labelled DATA as MODEL's reference, and print its URI."""
     click.echo(_quietly(autoeval.log_reference, model, data, **_given(options)))
@@ -148,7 +161,7 @@ def log_reference(model: str | None, data: str, **options: Any) -> None:
 @main.command()
 @click.argument("model", default="")
 @_evaluators_flag("dal")
-@_option_flags("reference", "fit", "run")
+@_option_flags("reference", "fit", "run", also=("id_column",))
 def fit(model: str, **options: Any) -> None:
     """Fit and log MODEL's regressor. With no MODEL, fit the demo's classifier."""
     options = _given(options)
@@ -166,9 +179,7 @@ def fit(model: str, **options: Any) -> None:
 @_model_argument
 @click.argument("data")
 @_evaluators_flag("dal")
-@click.option(
-    "--labels", help="A column of DATA's labels, or 'folder', to log actual accuracy too."
-)
+@click.option("--labels", help="Any labels: a column, 'folder', or a file of row ids and labels.")
 @_json_flag
 @_option_flags(*_ALL_STAGES)
 def estimate(
@@ -200,7 +211,9 @@ def estimate(
         result.artifacts.get(f"{names[0]}_segments"),
     )
     if as_json:
-        extra = {"segments": segments.content.to_dict("records")} if segments else {}
+        extra = (
+            {"segments": json.loads(segments.content.to_json(orient="records"))} if segments else {}
+        )
         click.echo(
             json.dumps(
                 {"run_id": run.info.run_id, "gate": gate, "metrics": result.metrics, **extra}
@@ -212,9 +225,9 @@ def estimate(
                 _interval(result.metrics, name)
                 + ", extrapolating" * int(result.metrics[f"{name}/extrapolating"])
             )
-        for kind in ("reference", "actual"):
-            if (accuracy := result.metrics.get(f"{names[0]}/{kind}_accuracy")) is not None:
-                click.echo(f"{kind}: {accuracy:.1%}")
+        click.echo(f"reference: {result.metrics[f'{names[0]}/reference_accuracy']:.1%}")
+        if f"{names[0]}/labels" in result.metrics:
+            click.echo(_actual(result.metrics, names[0]))
         if segments:
             _print_table(segments.content, as_json=False)
         hint = ". Label a small sample with `mlflow-autoeval audit` to settle it." * (
@@ -260,12 +273,10 @@ def monitor(model: str | None, data: str, as_json: bool, **options: Any) -> None
         click.echo("No batch has closed yet.")
         return
     _print_table(timeline, as_json)
-    limits = Options(min_accuracy=options["min_accuracy"], max_drop=options["max_drop"])
-    if len(timeline):
-        from mlflow_autoeval.workflows.timeline import latest_gate
-
-        gate = latest_gate(timeline, limits)
-        sys.exit(GATE_EXIT_CODES[gate.status] if gate.requested else 0)
+    gate = timeline.attrs["gate"]
+    if gate and (options["min_accuracy"], options["max_drop"]) != (None, None):
+        click.echo(f"gate: {gate}", err=as_json)
+        sys.exit(GATE_EXIT_CODES[gate])
 
 
 @main.command()
@@ -275,16 +286,23 @@ def monitor(model: str | None, data: str, as_json: bool, **options: Any) -> None
 @click.option("--output", default="audit.csv", show_default=True, help="The CSV to write.")
 @click.option("--labels", "sheet", help="A filled-in CSV to read back, in place of MODEL and DATA.")
 @_json_flag
-@_option_flags(*_ALL_STAGES, without=("min_accuracy", "max_drop", "segment_by", "log_samples"))
+@_option_flags(*_ALL_STAGES, without=("segment_by", "log_samples"))
 def audit(
     model: str | None, data: str | None, sheet: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Write the rows of DATA most worth labelling, or read their labels back."""
+    """Write the rows of DATA most worth labelling, or read their labels back.
+
+    With --min-accuracy or --max-drop at either step, reading back exits as `estimate` does.
+    """
     if sheet:
-        level = options["confidence_level"] or Options().confidence_level
-        metrics = _quietly(autoeval.audit_result, sheet, confidence_level=level)
+        from mlflow_autoeval.tracking.auditing import settle_audit
+
+        given = {name: options[name] for name in ("confidence_level", "min_accuracy", "max_drop")}
+        metrics, gate = _quietly(settle_audit, sheet, Options.parse(given))
         click.echo(json.dumps(metrics) if as_json else _interval(metrics, "audit"))
-        return
+        if gate:
+            click.echo(f"gate: {gate}", err=as_json)
+        sys.exit(GATE_EXIT_CODES[gate or "pass"])
     if not (model and data):
         raise click.UsageError("Give MODEL and DATA to choose rows, or --labels to read them back.")
     path = _quietly(autoeval.audit, None if model == "none" else model, data, **_given(options))

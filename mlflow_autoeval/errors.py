@@ -4,6 +4,11 @@ import warnings
 from collections.abc import Iterable
 from itertools import islice
 
+MULTILABEL = (
+    "{sign}, as in a multilabel task. Multilabel models are not supported yet: only classifiers "
+    "that give each row one class."
+)
+
 
 class AutoEvalError(ValueError):
     """Input that cannot give a trustworthy estimate. The message names the cause and remedy."""
@@ -21,3 +26,15 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values for a message."""
     shown = [repr(str(value)) for value in islice(values, most + 1)]
     return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether a model failed for lack of time, memory or a connection, not for its input."""
+    if error is None:
+        return False
+    kinds = " ".join(kind.__name__ for kind in type(error).__mro__)
+    status = getattr(getattr(error, "response", None), "status_code", getattr(error, "code", None))
+    unavailable = status in (408, 429, 502, 503, 504)
+    if unavailable or any(word in kinds for word in ("Timeout", "Connect", "MemoryError")):
+        return True
+    return is_outage(error.__cause__ or error.__context__)

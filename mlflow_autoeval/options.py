@@ -1,6 +1,7 @@
 """Every option, declared once for Python, `evaluator_config` and the command line."""
 
 import difflib
+import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -41,6 +42,18 @@ class Options:
     )
     predictions: Any = _option(
         None, object, "The column of logged class scores, with no model.", stage="reference"
+    )
+    decisions: str | None = _option(
+        None, str, "With logged scores, the column of what was decided.", stage="reference"
+    )
+    threshold: float | None = _option(
+        None,
+        float,
+        "The score from which the positive class is predicted. Default: as the model decides.",
+        stage="reference",
+    )
+    pos_label: str | None = _option(
+        None, str, "The positive class of two. Default: the second.", stage="reference"
     )
 
     meta_sets: int | None = _option(
@@ -93,6 +106,12 @@ class Options:
     max_drop: float | None = _option(
         None, float, "Gate: the largest fall from the reference.", stage="estimate", within=(0, 1)
     )
+    id_column: str | None = _option(
+        None,
+        str,
+        "The column that names rows. Its ids are logged with the results.",
+        stage="estimate",
+    )
     segment_by: str | None = _option(
         None, str, "Also estimate by this column, or by 'folder'.", stage="estimate"
     )
@@ -127,6 +146,8 @@ def _checked(name: str, value: Any, about: Mapping[str, Any]) -> Any:
         raise AutoEvalError(f"{name} must be one of {about['choices']}, not {value!r}.")
     if about["kind"] is bool and not isinstance(value, bool):
         raise AutoEvalError(f"{name} must be True or False, not {value!r}.")
+    if about["kind"] is float and not about["within"] and not _is_finite_number(value):
+        raise AutoEvalError(f"{name} must be one number, not {value!r}.")
     if about["within"]:
         low, high = about["within"]
         whole = about["kind"] is int
@@ -135,3 +156,7 @@ def _checked(name: str, value: Any, about: Mapping[str, Any]) -> Any:
             noun = "a whole number" if whole else "a fraction"
             raise AutoEvalError(f"{name} must be {noun} from {low} to {high}, not {value!r}.")
     return about["kind"](value) if about["kind"] in (int, float, str) else value
+
+
+def _is_finite_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -60,3 +60,21 @@ def table():
 @pytest.fixture(scope="session")
 def table_uri(store, table):
     return support.log_table_model(table)
+
+
+@pytest.fixture(scope="session")
+def pipeline(table):
+    return support.table_pipeline(table)
+
+
+@pytest.fixture(scope="session")
+def right(pipeline, table):
+    """Whether the table's model gets each new row right."""
+    return pipeline.predict(table.new.drop(columns="label")) == table.new.label.to_numpy()
+
+
+@pytest.fixture
+def experiment(store, request):
+    """An active experiment of the test's own, so that its series meet no others."""
+    yield mlflow.set_experiment(request.node.nodeid[-200:]).experiment_id
+    mlflow.set_experiment("tests")

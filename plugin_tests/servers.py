@@ -59,7 +59,7 @@ def serving(folder, *arguments, port=None, health="health", **environment):
         process.wait()
 
 
-def tracking_server(folder, port=None):
+def tracking_server(folder, *more, port=None, **environment):
     arguments = [
         "--backend-store-uri",
         "sqlite:///mlflow.db",
@@ -67,7 +67,7 @@ def tracking_server(folder, port=None):
         "--artifacts-destination",
         "files",
     ]
-    return serving(folder, "server", *arguments, port=port)
+    return serving(folder, "server", *arguments, *more, port=port, **environment)
 
 
 @contextmanager

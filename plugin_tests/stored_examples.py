@@ -11,14 +11,14 @@ import torch
 from torch import nn
 
 from mlflow_autoeval.classifiers.model import Model
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.regressor.fitting import fit
 from mlflow_autoeval.regressor.manifest import FORMAT_VERSION
 from mlflow_autoeval.regressor.reference import prepare_reference
 from mlflow_autoeval.regressor.stored_reference import save_reference
 from mlflow_autoeval.regressor.stored_regressor import Origin, save_regressor
-from mlflow_autoeval.workflows.assessment import Estimator
+from mlflow_autoeval.workflows.estimator import Estimator
 from plugin_tests import support
 
 FIXTURES = support.ROOT / "plugin_tests/fixtures"

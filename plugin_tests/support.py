@@ -11,6 +11,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import torch
+from click.testing import CliRunner
 from PIL import Image
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -22,16 +23,18 @@ from torch import nn
 import mlflow_autoeval as autoeval
 from mlflow_autoeval import demo
 from mlflow_autoeval.classifiers.model import Model
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.cli import main
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.regressor.fitting import fit
 from mlflow_autoeval.regressor.reference import prepare_reference
-from mlflow_autoeval.workflows.assessment import Estimator
+from mlflow_autoeval.workflows.estimator import Estimator
 from mlflow_autoeval_entry_points import EVALUATORS  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 blurred = demo.blurred
 QUICK = {"meta_sets": 24, "meta_set_size": 32}
+QUICK_FLAGS = [f"--{key}={value}" for key, value in QUICK.items()]
 Splits = namedtuple("Splits", "training reference new")
 
 
@@ -149,6 +152,23 @@ def evaluate(model, data, evaluator="dal", targets=None, **options):
         model, data, targets=targets, evaluators=[evaluator], evaluator_config={evaluator: options}
     )
     return {key.partition("/")[2]: value for key, value in result.metrics.items()}
+
+
+def note(run_id=None):
+    """A run's description, by default the last run's."""
+    return tags(run_id)["mlflow.note.content"]
+
+
+def tags(run_id=None):
+    return mlflow.get_run(run_id or mlflow.last_active_run().info.run_id).data.tags
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+
+
+def flipped(labels):
+    return labels.map({"repaid": "default", "default": "repaid"})
 
 
 def core_estimator(model, data, targets, evaluators=("dal",), **options):

@@ -6,18 +6,11 @@ import re
 import mlflow
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
-from mlflow_autoeval.cli import main
 from plugin_tests import support
+from plugin_tests.support import command as run
 
 QUICK = ["--meta-sets", "40", "--meta-set-size", "32"]
-
-
-def run(*arguments):
-    return CliRunner().invoke(
-        main, [str(argument) for argument in arguments], catch_exceptions=False
-    )
 
 
 def test_from_class_folders_to_a_gate(store, cnn, digits):

@@ -103,6 +103,7 @@ def test_targets_give_the_actual_accuracy_and_nothing_else(cnn_uri, cnn, digits)
     images, labels = digits.new
     with_labels = evaluate(cnn_uri, images, targets=labels)
     assert with_labels.pop("actual_accuracy") == support.accuracy(cnn, images, labels)
+    assert with_labels.pop("labels") == len(labels)
     assert with_labels == evaluate(cnn_uri, images)
 
 
@@ -187,7 +188,7 @@ def test_a_users_own_description_is_kept(cnn_uri, digits):
         evaluate(cnn_uri, digits.new[0])
         evaluate(cnn_uri, support.blurred(digits.new[0], 2.4))
     note = mlflow.get_run(run.info.run_id).data.tags["mlflow.note.content"]
-    assert note.startswith("Night shift, line 4") and note.count("###") == 1
+    assert note.startswith("Night shift, line 4") and note.count("###") == 2
     assert len(mlflow.MlflowClient().list_artifacts(run.info.run_id, "autoeval")) == 2
 
 

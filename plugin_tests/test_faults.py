@@ -154,7 +154,7 @@ def test_two_monitors_log_no_batch_twice(model_uri):
 def test_a_server_that_goes_away_mid_fit(store, table, tmp_path):
     table.new.to_parquet("new.parquet")
     port, waiting = servers.free_port(), "open('waiting', 'w').close(); sys.stdin.read()"
-    with servers.tracking_server(tmp_path, port) as address, servers.using(address, "faults"):
+    with servers.tracking_server(tmp_path, port=port) as address, servers.using(address, "faults"):
         uri = support.log_table_model(table)
         strike = STRIKE.format(module=STAGES[1][0], function=STAGES[1][1], action=waiting)
         process = start_call(uri, strike, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0")
@@ -162,5 +162,5 @@ def test_a_server_that_goes_away_mid_fit(store, table, tmp_path):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.1)
     assert "Connection" in process.communicate(timeout=300)[1] and process.returncode == 1
-    with servers.tracking_server(tmp_path, port) as address, servers.using(address, "faults"):
+    with servers.tracking_server(tmp_path, port=port) as address, servers.using(address, "faults"):
         assert_recovers(uri)

@@ -17,9 +17,10 @@ from torchvision.transforms import v2
 from mlflow_autoeval import AutoEvalError
 from mlflow_autoeval.classifiers.image_classifier import ImageClassifier
 from mlflow_autoeval.data import files, spool
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.formats import ModelInput, infer_format
 from mlflow_autoeval.data.rows import content_order
+from mlflow_autoeval.data.targets import split_labels
 from mlflow_autoeval.options import Options
 from plugin_tests.support import write_images
 
@@ -101,7 +102,7 @@ def test_each_form_gives_the_same_pixels_as_batch_and_as_reference(form):
 
 @pytest.mark.parametrize("form", ["Dataset", "DataLoader", "npz", "Hugging Face"])
 def test_labelled_containers_need_no_targets(form):
-    assert list(collect(FORMS[form]()).split_labels(None)[1]) == list(range(6))
+    assert list(split_labels(collect(FORMS[form]()), None)[1]) == list(range(6))
 
 
 def test_a_loaders_sampler_is_honoured():
@@ -133,7 +134,7 @@ def test_litter_is_neither_rows_nor_classes():
     (folder / "a/loop").symlink_to(folder.absolute())
     for name in (".DS_Store", "a/._0000.jpg", "b/Thumbs.db", "README.md"):
         (folder / name).write_text("litter")
-    assert list(collect(folder).split_labels(None)[1]) == list("aaabbb")
+    assert list(split_labels(collect(folder), None)[1]) == list("aaabbb")
 
 
 STATISTICS = {"mean": [0.4, 0.5, 0.6], "std": [0.2, 0.3, 0.1]}
@@ -164,7 +165,7 @@ def test_the_model_gets_what_torchvision_would_give_it(name):
     classifier = ImageClassifier(
         image_format, lambda batch: seen.append(batch) or batch[:, 0, 0], Options()
     )
-    classifier.scores(image_format.read(collect(photos)).batch())
+    classifier.answer(image_format.read(collect(photos)).batch())
     np.testing.assert_allclose(
         seen[0], [TRANSFORMS[name](photo).numpy() for photo in photos], atol=1e-5
     )

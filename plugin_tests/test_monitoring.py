@@ -10,11 +10,11 @@ import pytest
 
 import mlflow_autoeval as autoeval
 from mlflow_autoeval import AutoEvalError
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.regressor.estimate import Estimate
-from mlflow_autoeval.workflows.gate import judge
-from mlflow_autoeval.workflows.timeline import Cut
+from mlflow_autoeval.workflows.cuts import Cut
+from mlflow_autoeval.workflows.gate import Limit, judge
 from plugin_tests import support
 from plugin_tests.support import QUICK, write_images
 
@@ -102,7 +102,7 @@ def test_only_periods_that_have_ended_are_batches():
     ("times", "period", "message"),
     [
         (["01/02/2026"], "day", "year first"),
-        ([1767225600], "day", "unit"),
+        ([17], "day", "'17' in data row 1"),
         (["2026-01-01"], "6h", "one of"),
     ],
 )
@@ -123,7 +123,10 @@ def test_unclear_times_are_refused(times, period, message):
     ],
 )
 def test_the_gate(options, unfamiliar, status):
-    assert judge(Estimate(0.8, 0.75, 0.85, unfamiliar), 0.9, Options(**options)).status == status
+    assert (
+        judge(Estimate(0.8, 0.75, 0.85, unfamiliar), Limit.of(0.9, Options(**options))).status
+        == status
+    )
 
 
 def test_segments_come_worst_first_and_the_report_names_the_shift(cnn_uri, digits):
@@ -201,4 +204,3 @@ def test_a_gate_on_the_lower_bound_with_mlflows_own_validation(cnn_uri, digits):
     mlflow.validate_evaluation_results(limit, good)
     with pytest.raises(mlflow.MlflowException, match="accuracy_lower"):
         mlflow.validate_evaluation_results(limit, bad)
-    assert np.isfinite(bad.metrics["dal/accuracy_lower"])

@@ -140,7 +140,7 @@ DAMAGE = {
     "manifest missing": (lambda folder: next(folder.glob("*.json")).unlink(), "damaged"),
     "edited": (lambda folder: edit_manifest(folder, lambda m: m["classes"].reverse()), "damaged"),
     "newer": (
-        lambda folder: edit_manifest(folder, lambda m: m.update(format_version=2)),
+        lambda folder: edit_manifest(folder, lambda m: m.update(format_version=99)),
         "newer format",
     ),
     "path outside": (

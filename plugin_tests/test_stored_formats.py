@@ -1,22 +1,33 @@
-"""References and regressors of every released format must open, and give what they gave."""
+"""What any released format stored must open, and give what it gave."""
 
 import json
+from dataclasses import replace
+from io import StringIO
+from itertools import product
+from pathlib import Path
 
+import mlflow
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.model_selection import FixedThresholdClassifier
 
+import mlflow_autoeval as autoeval
+from mlflow_autoeval.classifiers.model import Model
+from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.regressor.fitting import fit
 from mlflow_autoeval.regressor.manifest import FORMAT_VERSION
 from mlflow_autoeval.regressor.stored_reference import load_reference
 from mlflow_autoeval.regressor.stored_regressor import load_regressor
+from plugin_tests import support
 from plugin_tests.stored_examples import EXAMPLES, FIXTURES, OPTIONS, as_model, metrics
 
-pytestmark = [
-    pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1)),
-    pytest.mark.parametrize("kind", EXAMPLES),
-]
+every_example = pytest.mark.parametrize(
+    ("version", "kind"), list(product(range(1, FORMAT_VERSION + 1), EXAMPLES))
+)
 
 
+@every_example
 def test_a_stored_regressor_gives_its_estimates(version, kind):
     folder, (model, _, batch) = FIXTURES / f"format-{version}" / kind, EXAMPLES[kind]()
     regressor, _ = load_regressor(folder / "regressor", kind)
@@ -24,6 +35,7 @@ def test_a_stored_regressor_gives_its_estimates(version, kind):
     assert metrics(regressor, model, batch) == pytest.approx(expected, abs=2e-3, rel=2e-3)
 
 
+@every_example
 def test_a_stored_reference_opens_whole_and_can_be_fitted(version, kind):
     folder, (model, (data, labels), _) = FIXTURES / f"format-{version}" / kind, EXAMPLES[kind]()
     reference = load_reference(folder / "reference", kind)
@@ -38,3 +50,72 @@ def test_a_stored_reference_opens_whole_and_can_be_fitted(version, kind):
     assert sorted(keys(reference.training_rows.batch())) == sorted(keys(data[:30]))
     expected = json.loads((folder / "expected.json").read_text())["dal/reference_accuracy"]
     assert fit(as_model(model), reference, ["dal"], OPTIONS).reference_accuracy == expected
+
+
+def test_a_first_format_regressor_refuses_decisions_that_it_was_not_fitted_for():
+    model, _, batch = EXAMPLES["table"]()
+    regressor, _ = load_regressor(FIXTURES / "format-1/table/regressor", "table")
+
+    def strict(frame):
+        scores = model.predict(frame)
+        return {"scores": scores, "decision": np.where(scores > 2, "repaid", "default")}
+
+    with pytest.raises(autoeval.AutoEvalError, match="Fit a new one"):
+        metrics(regressor, Model(predict=strict), batch)
+
+
+def test_one_is_fitted_again_where_the_model_and_its_reference_allow(
+    experiment, pipeline, table, monkeypatch
+):
+    model = FixedThresholdClassifier(pipeline, threshold=0.9)
+    model.fit(table.training.drop(columns="label"), table.training.label)
+    autoeval.log_reference(model, table.reference)
+    with monkeypatch.context() as patch:
+        patch.setattr("mlflow_autoeval.tracking.regressors.ALGORITHM_VERSION", 1)
+        patch.setattr(
+            "mlflow_autoeval.tracking.regressors.fit",
+            lambda *arguments: replace(fit(*arguments), algorithm_version=1),
+        )
+        old = autoeval.fit_regressor(model, **support.QUICK).model_uri
+    with pytest.warns(UserWarning, match="ignores the model's decisions"):
+        found = support.evaluate(model, table.new, targets="label", regressor=old)
+    assert found["actual_accuracy"] == model.score(table.new, table.new.label)
+    assert support.tags()["autoeval.regressor_uri"] != old
+
+
+def test_a_first_format_series_carries_on_and_its_labels_now_count(
+    experiment, table_uri, table, right
+):
+    stored = json.loads((FIXTURES / "format-1/series/series.json").read_text())
+    with mlflow.start_run() as ledger:
+        mlflow.log_params(stored["ledger"])
+    tags = {
+        "autoeval.series_key": short_digest(["loans"]),
+        "autoeval.ledger": ledger.info.run_id,
+        "autoeval.cut": stored["cut"],
+        "autoeval.regressor_uri": autoeval.fit_regressor(table_uri, **support.QUICK).model_uri,
+    }
+    mlflow.MlflowClient().create_run(experiment, tags=tags)
+    frame = table.new.assign(day=[f"2026-04-0{(1, 2, 4, 4)[row // 250]}" for row in range(1000)])
+    daily = {"series": "loans", "time_column": "day", "period": "day"}
+
+    timeline = autoeval.monitor(table_uri, frame, **daily)
+    before = pd.read_json(StringIO(stored["timeline"])).drop(columns=["gate", "alert"])
+    pd.testing.assert_frame_equal(timeline[list(before)], before, check_dtype=False)
+    assert list(timeline.alert) == [False, True, False]
+
+    grown = pd.concat([frame, table.reference.assign(day="2026-04-03")])
+    timeline = autoeval.monitor(table_uri, grown, labels="label", **daily)
+    assert list(timeline.batch.str[-1]) == list("1234") and timeline.step.is_unique
+    assert timeline.actual_accuracy[1] == right[250:500].mean() and not timeline.alert.any()
+
+
+def test_a_first_format_audit_sheet_gives_its_result(store):
+    folder = FIXTURES / "format-1/audit"
+    expected = json.loads((folder / "expected.json").read_text())
+    with mlflow.start_run() as run:
+        mlflow.log_dict(json.loads((folder / "plan.json").read_text()), "audit/plan.json")
+        mlflow.log_metric("dal/reference_accuracy", expected["metrics"]["dal/reference_accuracy"])
+    sheet = (folder / "sheet.csv").read_text().replace(expected["run_id"], run.info.run_id)
+    Path("sheet.csv").write_text(sheet)
+    assert autoeval.audit_result("sheet.csv") == pytest.approx(expected["result"])

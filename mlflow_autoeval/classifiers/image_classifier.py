@@ -21,7 +21,7 @@ from mlflow_autoeval.classifiers.outputs import (
     TONE,
     Outputs,
 )
-from mlflow_autoeval.classifiers.scores import ScoreReading, score_matrix
+from mlflow_autoeval.classifiers.scores import Answer, ScoreReading, score_matrix
 from mlflow_autoeval.classifiers.torch_network import Heads, TorchNetwork, best_device
 from mlflow_autoeval.data.image_format import ImageFormat
 from mlflow_autoeval.options import Options
@@ -52,13 +52,13 @@ class ImageClassifier(Classifier):
             np.subtract(self.format.float_high, self.format.float_low),
         )
 
-    def scores(self, batch: np.ndarray) -> np.ndarray:
-        return self._scores(self.load(batch))
+    def answer(self, batch: np.ndarray) -> Answer:
+        return self._answer(self.load(batch))
 
-    def _scores(self, pixels: Tensor) -> np.ndarray:
+    def _answer(self, pixels: Tensor) -> Answer:
         batches = self._inputs(pixels).split(self._batch_size)
-        return np.concatenate(
-            [score_matrix(self._predict(b.contiguous().cpu().numpy()), len(b)) for b in batches]
+        return Answer.join(
+            [Answer.of(self._predict(b.contiguous().cpu().numpy()), len(b)) for b in batches]
         )
 
     def observe(self, loaded: Tensor, setup: Setup, views: frozenset[str]) -> Outputs:
@@ -71,10 +71,11 @@ class ImageClassifier(Classifier):
     def _model_views(self, pixels: Tensor, setup: Setup, views: frozenset[str]) -> dict[str, Any]:
         if LOG_PROBS not in views:
             return {}
-        return {LOG_PROBS: setup.reading.log_probabilities(self._scores(pixels))}
+        return setup.read(self._answer(pixels))
 
     def _inputs(self, pixels: Tensor) -> Tensor:
         inputs = self._standardised(pixels, self.format.mean, self.format.std)
+        inputs = inputs.flip(1) if self.format.bgr else inputs
         if self.format.layout == "NCHW":
             return inputs
         inputs = inputs.permute(0, 2, 3, 1)
@@ -111,8 +112,8 @@ class TorchImageClassifier(ImageClassifier):
         self.network.trace(realignment.GROUP_ROWS)  # a worker has no module to trace
         return self.__dict__
 
-    def _scores(self, pixels: Tensor) -> np.ndarray:
-        return score_matrix(self.network(self._inputs(pixels))[0], len(pixels))
+    def _answer(self, pixels: Tensor) -> Answer:
+        return Answer(score_matrix(self.network(self._inputs(pixels))[0], len(pixels)))
 
     def calibrate(self, batch: np.ndarray, reading: ScoreReading, *, exact: bool) -> Setup:
         statistics = []
@@ -126,13 +127,13 @@ class TorchImageClassifier(ImageClassifier):
         def run(images: Tensor) -> Heads:
             return self.network(self._inputs(images), reduced=setup.reduced_precision)
 
-        def log_probs(scores: Tensor) -> np.ndarray:
-            return setup.reading.log_probabilities(score_matrix(scores, len(pixels)))
+        def read(scores: Tensor) -> dict[str, np.ndarray]:
+            return setup.read(Answer(score_matrix(scores, len(pixels))))
 
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         if LOG_PROBS in views:
             turns = [run(pixels)]
-            arrays[LOG_PROBS] = log_probs(turns[0][0])
+            arrays |= read(turns[0][0])
             if FEATURES in views:
                 arrays[FEATURES] = _numpy(turns[0][1])
             if views & {ROTATED, OWN_ROTATION}:
@@ -148,7 +149,7 @@ class TorchImageClassifier(ImageClassifier):
                 reduced=setup.reduced_precision,
             )
             # Realigning may overflow where the model itself does not.
-            arrays[REALIGNED] = log_probs(scores.nan_to_num(0, 0, 0))
+            arrays[REALIGNED] = read(scores.nan_to_num(0, 0, 0))[LOG_PROBS]
         return arrays
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlflow_autoeval.classifiers import boosters, sklearn_models
 from mlflow_autoeval.classifiers.classifier import (
     Classifier,
     LoggedScores,
@@ -17,10 +18,10 @@ from mlflow_autoeval.classifiers.classifier import (
 from mlflow_autoeval.data.datasets import is_instance
 from mlflow_autoeval.data.formats import ModelInput
 from mlflow_autoeval.data.image_format import ImageFormat
-from mlflow_autoeval.data.preprocess import parse_preprocess
 from mlflow_autoeval.data.rows import Rows
+from mlflow_autoeval.data.score_format import ScoreFormat
 from mlflow_autoeval.data.table_format import TableFormat
-from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.errors import MULTILABEL, AutoEvalError
 from mlflow_autoeval.options import Options
 
 
@@ -43,6 +44,8 @@ class Model:
     ) -> "Model":
         """Add what the raw model knows of itself to what its signature says."""
         wanted, classes = wanted or ModelInput(), getattr(raw, "classes_", None)
+        if isinstance(classes, list) and classes and np.ndim(classes[0]):
+            raise AutoEvalError(MULTILABEL.format(sign="The model has several outputs"))
         if is_instance(raw, "transformers", "Pipeline"):
             wanted = _pipeline_input(raw)
             classes = _named_labels(raw.model)
@@ -52,9 +55,17 @@ class Model:
         elif is_instance(raw, "onnxruntime", "InferenceSession") and wanted.shape is None:
             shape = [size if isinstance(size, int) else -1 for size in raw.get_inputs()[0].shape]
             wanted = replace(wanted, shape=tuple(shape[1:]), batch_size=max(shape[0], 0))
+        elif is_keras(raw):
+            sizes = (-1 if size is None else size for size in raw.inputs[0].shape[1:])
+            wanted = replace(wanted, shape=wanted.shape or tuple(sizes))
+            raw, predict = None, partial(_on_keras, raw)
+        elif (booster := boosters.booster_of(raw)) is not None and boosters.feature_names(booster):
+            known = {**wanted.known_values, **boosters.category_columns(booster)}
+            wanted = replace(wanted, columns=boosters.feature_names(booster), known_values=known)
         elif hasattr(raw, "feature_names_in_"):
-            wanted = replace(wanted, columns=list(raw.feature_names_in_))
-        elif _starts_with_vectoriser(raw):
+            known = {**wanted.known_values, **sklearn_models.encoded_values(raw)}
+            wanted = replace(wanted, columns=list(raw.feature_names_in_), known_values=known)
+        elif sklearn_models.starts_with_vectoriser(raw):
             wanted = replace(wanted, takes_text=True)
         elif hasattr(raw, "n_features_in_") and wanted.shape is None:
             wanted = replace(wanted, shape=(raw.n_features_in_,))
@@ -68,6 +79,11 @@ class Model:
     def is_absent(self) -> bool:
         return self.raw is None and self.predict is None
 
+    @property
+    def gives_margins(self) -> bool:
+        """Whether its scores are a decision function's, on which a threshold acts directly."""
+        return sklearn_models.gives_margins(self.raw)
+
     def classifier(self, rows: Rows, options: Options) -> Classifier:
         """The classifier for rows like these. The last one is kept, since tracing takes time."""
         key = repr((rows.format, options.device, options.batch_size, options.feature_layer))
@@ -80,7 +96,7 @@ class Model:
         form, is_torch = rows.format, is_instance(self.raw, "torch", "Module")
         if options.feature_layer and not (is_torch and isinstance(form, ImageFormat)):
             raise AutoEvalError("feature_layer applies to torch image models only. Leave it out.")
-        if self.is_absent:
+        if isinstance(form, ScoreFormat):
             return LoggedScores(form)
         if isinstance(form, ImageFormat):
             from mlflow_autoeval.classifiers import image_classifier as images
@@ -106,15 +122,18 @@ class Model:
                 form, TableScorer(self.raw, rows.subset(slice(4)).batch(), options)
             )
         if form.named and (
-            self.input.columns or self.input.shape is None or _is_pipeline(self.raw)
+            self.input.columns or self.input.shape is None or sklearn_models.is_pipeline(self.raw)
         ):
             return TableClassifier(form, self._scorer())
         return TableClassifier(form, partial(_on_array, self._scorer(), self.input))
 
     def _scorer(self) -> Callable[[Any], Any]:
-        for name in ("predict_proba", "decision_function"):
-            if hasattr(self.raw, name):
-                return getattr(self.raw, name)
+        booster = boosters.booster_of(self.raw)
+        if sklearn_models.gives_scores(self.raw):
+            scorer = sklearn_models.EstimatorScorer(self.raw)
+            return scorer if booster is None else boosters.BoosterScorer(booster, scorer)
+        if booster is not None and booster is self.raw:
+            return boosters.BoosterScorer(booster)
         if self.predict is None or hasattr(self.raw, "fit"):
             raise AutoEvalError(
                 f"The model ({type(self.raw).__name__}) returns only labels, or is no classifier: "
@@ -132,24 +151,24 @@ def _on_texts(score: Callable[[Any], Any], columns: Sequence[Any] | None, texts:
     return score(pd.DataFrame({columns[0]: texts}) if columns else list(texts))
 
 
-def _is_pipeline(raw: Any) -> bool:
-    return is_instance(raw, "sklearn", "Pipeline")
+def is_keras(raw: Any) -> bool:
+    return is_instance(raw, "keras", "Model") or is_instance(raw, "tf_keras", "Model")
 
 
-def _starts_with_vectoriser(raw: Any) -> bool:
-    return _is_pipeline(raw) and hasattr(raw[0], "build_analyzer")
+def _on_keras(model: Any, inputs: Any) -> Any:
+    return model.predict_on_batch(np.asarray(inputs, np.float32))
 
 
 def _named_labels(transformer: Any) -> list[str] | None:
+    if transformer.config.problem_type == "multi_label_classification":
+        raise AutoEvalError(MULTILABEL.format(sign="The model scores each label on its own"))
     names = [name for _, name in sorted(transformer.config.id2label.items())]
     return None if names[0] == "LABEL_0" or len(set(names)) < len(names) else names
 
 
 def _pipeline_input(pipeline: Any) -> ModelInput:
-    from mlflow_autoeval.classifiers.transformer_pipelines import processor_settings
-
     if pipeline.task == "image-classification":
-        return ModelInput(preprocess=parse_preprocess(processor_settings(pipeline.image_processor)))
+        return ModelInput(preprocess=pipeline.image_processor)
     if pipeline.task in ("text-classification", "sentiment-analysis"):
         return ModelInput(takes_text=True)
     raise AutoEvalError(f"A {pipeline.task!r} pipeline is no image or text classifier.")

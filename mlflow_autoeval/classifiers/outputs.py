@@ -9,6 +9,7 @@ import numpy as np
 from mlflow_autoeval.data.spool import Spool
 
 LOG_PROBS = "log_probs"  # (N, K)
+DECISIONS = "decisions"  # (N,): the class that was decided, where that need not be the top score
 FEATURES = "features"  # (N, D): the input of the last layer, or a table's encoded columns
 ROTATED = "rotated"  # (N, 4, D): features of the image turned by 0, 90, 180 and 270 degrees
 OWN_ROTATION = "own_rotation"  # (N, 4, 4): the model's own rotation head on those four turns
@@ -44,7 +45,8 @@ class Outputs:
 
     @property
     def predicted(self) -> np.ndarray:
-        return self.log_probs.argmax(axis=1)
+        """The classes that were decided, which are what is right or wrong."""
+        return self.arrays[DECISIONS] if DECISIONS in self else self.log_probs.argmax(axis=1)
 
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))
@@ -56,7 +58,7 @@ class Outputs:
         return Outputs({name: np.asarray(values[rows]) for name, values in self.arrays.items()})
 
     def only(self, views: Iterable[str]) -> "Outputs":
-        wanted = {LOG_PROBS, *views}
+        wanted = {LOG_PROBS, DECISIONS, *views}
         return Outputs({name: values for name, values in self.arrays.items() if name in wanted})
 
     def chunks(self) -> Iterator["Outputs"]:

@@ -1,6 +1,6 @@
 """Whatever a model returns, read as log-probabilities."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +9,70 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from mlflow_autoeval.data.datasets import as_array
-from mlflow_autoeval.errors import AutoEvalError, listing
+from mlflow_autoeval.errors import MULTILABEL, AutoEvalError, listing
 
-_SCORE_NAMES = ("logits", "probabilities", "scores", "probs", "output_probability", "out", "output")
+_SCORE_NAMES = (
+    "logits", "probabilities", "scores", "probs", "output_probability", "out", "output",
+    "probability", "proba", "score", "y_pred_proba",
+)  # fmt: skip
+_DECISION_NAMES = (
+    "decision", "decisions", "label", "labels", "output_label", "predicted_label",
+    "predicted_class", "predicted", "prediction", "predictions", "class", "y_pred",
+)  # fmt: skip
+_ROUNDING = 1e-4  # by which a probability may leave the range of 0 to 1
 _LOWEST_LOG_PROBABILITY = -80.0  # about where a single-precision softmax underflows
 _ONLY_LABELS = (
     "The model returns only labels, or is no classifier: {found}. It must return a score for "
     "each class, such as logits or probabilities."
 )
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A model's (N, columns) scores, with its own decisions if it gives any.
+
+    `decided` holds positions among its outputs, and `decided_names` class names.
+    """
+
+    scores: np.ndarray
+    decided: np.ndarray | None = None
+    decided_names: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, output: Any, rows: int) -> "Answer":
+        if isinstance(output, Answer):
+            return output
+        if isinstance(output, list) and isinstance(output[0], Mapping):
+            output = pd.DataFrame(output)
+        name = _decision_name(output)
+        if name is None:
+            return cls(score_matrix(output, rows))
+        rest = {key: output[key] for key in output if key != name}
+        if isinstance(output, pd.DataFrame):
+            frame = pd.DataFrame(rest)
+            named = [key for key in _SCORE_NAMES if key in frame]
+            return cls(
+                score_matrix(frame[named[:1] or list(frame)], rows), None, as_array(output[name])
+            )
+        return cls(score_matrix(rest, rows), None, as_array(output[name]))
+
+    @classmethod
+    def join(cls, parts: Sequence["Answer"]) -> "Answer":
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        scores, *decisions = (None if each[0] is None else np.concatenate(each) for each in fields)
+        return cls(np.asarray(scores), *decisions)
+
+
+def _decision_name(output: Any) -> str | None:
+    """The key of a dict or DataFrame that holds classes, beside others that hold scores."""
+    if not isinstance(output, Mapping | pd.DataFrame) or len(output.keys()) < 2:
+        return None
+    for name in (name for name in _DECISION_NAMES if name in output):
+        values = as_array(output[name])
+        single = values.size == len(values) and np.ndim(values.flat[0]) == 0
+        if single and (values.dtype.kind != "f" or not (values % 1).any()):
+            return name
+    return None
 
 
 def find_scores(output: Any) -> Any:
@@ -36,8 +92,10 @@ def find_scores(output: Any) -> Any:
 
 def score_matrix(output: Any, rows: int) -> np.ndarray:
     scores = find_scores(output)
-    if isinstance(scores, list) and isinstance(scores[0], Mapping):
-        scores = pd.DataFrame(scores)
+    if isinstance(scores, list | np.ndarray | pd.Series) and isinstance(
+        next(iter(scores)), Mapping
+    ):
+        scores = pd.DataFrame(list(scores))
     scores = as_array(scores)
     if scores.dtype == object and np.ndim(scores.flat[0]):
         scores = np.stack(list(scores.flat))
@@ -69,6 +127,10 @@ class ScoreReading:
             found = f"its outputs are all whole numbers ({listing(np.unique(scores), 4)})"
             raise AutoEvalError(_ONLY_LABELS.format(found=found))
         reading = cls(_scale_of(scores), scores.shape[1])
+        if reading.scale == "logits" and _are_independent_chances(scores):
+            sign = "The scores lie between 0 and 1 but do not add up to 1"
+            remedy = " If each row has one class, return logits, or divide the scores by their sum."
+            raise AutoEvalError(MULTILABEL.format(sign=sign) + remedy)
         if reading.scale == "logits":
             return reading
         probabilities = reading._probabilities(scores)
@@ -82,6 +144,10 @@ class ScoreReading:
         return max(self.columns, 2)
 
     def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return np.maximum(self.exact_log_probabilities(scores), self.floor).astype(np.float32)
+
+    def exact_log_probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """With no floor, and in the scores' own precision."""
         _check_finite(scores)
         if scores.shape[1] != self.columns:
             raise AutoEvalError(
@@ -89,11 +155,9 @@ class ScoreReading:
             )
         if self.scale == "logits":
             logits = np.hstack([np.zeros_like(scores), scores]) if self.columns == 1 else scores
-            log_probs = log_softmax(logits, axis=1)
-        else:
-            with np.errstate(divide="ignore"):
-                log_probs = np.log(self._probabilities(scores))
-        return np.maximum(log_probs, self.floor).astype(np.float32)
+            return log_softmax(logits, axis=1)
+        with np.errstate(divide="ignore"):
+            return np.log(self._probabilities(scores))
 
     def check_scale(self, scores: np.ndarray) -> None:
         """Refuse logged scores that are in another scale than the reference's."""
@@ -114,14 +178,19 @@ class ScoreReading:
 
 
 def _scale_of(scores: np.ndarray) -> str:
-    if scores.min() < 0:
+    if scores.min() < -_ROUNDING:
         return "logits"
     totals = scores.sum(axis=1)
     for scale, whole in (("probabilities", 1), ("percentages", 100)):
-        within = totals <= whole if scores.shape[1] == 1 else abs(totals / whole - 1) < 0.06
+        excess = totals / whole - 1
+        within = excess <= _ROUNDING if scores.shape[1] == 1 else abs(excess) < 0.06
         if within.all():
             return scale
     return "logits"
+
+
+def _are_independent_chances(scores: np.ndarray) -> bool:
+    return scores.shape[1] > 1 and scores.min() >= -_ROUNDING and scores.max() <= 1 + _ROUNDING
 
 
 def _check_finite(scores: np.ndarray) -> None:

@@ -1,15 +1,16 @@
-"""What a transformers pipeline holds: a text model to run, or an image model's preprocessing."""
+"""Run the model of a transformers text pipeline."""
 
 import copy
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from mlflow_autoeval.classifiers.torch_network import best_device
 from mlflow_autoeval.classifiers.torch_tracing import evaluating
 from mlflow_autoeval.options import Options
+
+_MOST_TOKENS = 4096  # for a model with no limit of its own, such as XLNet
 
 
 class TextScorer:
@@ -17,9 +18,9 @@ class TextScorer:
 
     def __init__(self, pipeline: Any, options: Options) -> None:
         self._tokenizer, self._model = pipeline.tokenizer, pipeline.model
-        self._batch_size = options.batch_size or 32
-        positions = getattr(self._model.config, "max_position_embeddings", 512)
-        self._longest = min(self._tokenizer.model_max_length, positions)
+        can_pad = None not in (self._tokenizer.pad_token, self._model.config.pad_token_id)
+        self._batch_size = (options.batch_size or 32) if can_pad else 1
+        self._longest = min(self._tokenizer.model_max_length, _most_positions(self._model))
         if (device := best_device(options.device)).type != self._model.device.type:
             self._model = copy.deepcopy(self._model).to(device)
 
@@ -29,7 +30,7 @@ class TextScorer:
         for start in range(0, len(order), self._batch_size):
             tokens = self._tokenizer(
                 list(texts[order[start : start + self._batch_size]]),
-                padding=True,
+                padding=self._batch_size > 1,
                 truncation=True,
                 max_length=self._longest,
                 return_tensors="pt",
@@ -39,21 +40,11 @@ class TextScorer:
         return torch.cat(parts).numpy()[np.argsort(order)]
 
 
-def processor_settings(processor: Any) -> dict[str, Any]:
-    """An image processor's steps, as `preprocess` settings."""
-    size = dict(processor.size)
-    settings: dict[str, Any] = {
-        "interpolation": Image.Resampling(int(processor.resample)).name.lower()
-    }
-    if getattr(processor, "do_normalize", True):
-        settings |= {"mean": processor.image_mean, "std": processor.image_std}
-    if not (edge := size.get("shortest_edge")):
-        settings["resize"] = [size["height"], size["width"]]
-    elif share := getattr(processor, "crop_pct", None):  # ConvNeXt's, which ResNets use too
-        settings |= {"resize": int(edge / share) if edge < 384 else [edge, edge], "crop": edge}
-    else:
-        settings["resize"] = edge
-    if getattr(processor, "do_center_crop", False):
-        crop = dict(processor.crop_size)
-        settings |= {"crop": [crop["height"], crop["width"]]}
-    return settings
+def _most_positions(model: Any) -> int:
+    positions = getattr(model.config, "max_position_embeddings", None) or -1
+    if positions < 0:
+        return _MOST_TOKENS
+    # RoBERTa and its kin number their positions from just after the padding token's.
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return positions if padding is None else positions - padding - 1

@@ -1,7 +1,8 @@
-"""Any container that users keep data in, opened as rows with side columns."""
+"""Rows whose meaning is not yet known, with their ids and side columns."""
 
 import hashlib
-import os
+import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,78 +11,96 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.data import files
-from mlflow_autoeval.data.csv_file import read_csv
-from mlflow_autoeval.data.datasets import LABEL_NAMES, DatasetInputs, as_array, drain, is_instance
+from mlflow_autoeval.data.cells import guess_types
 from mlflow_autoeval.errors import AutoEvalError, listing
 
 FOLDER_COLUMN = "folder"
+FILE_COLUMN = "file"
+ROW_COLUMN = "row"  # the ids themselves, as our own tables call them
 
 
 @dataclass(frozen=True)
 class Collection:
-    """Rows whose meaning is not yet known. `items` is an array, a DataFrame or a sequence."""
+    """`items` is an array, a DataFrame or a sequence. `side` columns are never features.
+
+    With a `delimiter`, the cells came from a file that has no types, and are all text.
+    """
 
     items: Any
     ids: pd.Index
     side: dict[str, Any] = field(default_factory=dict)
     own_labels: Callable[[], Any] | None = None
     path: Path | None = None
+    delimiter: str | None = None
+    id_column: str | None = None
 
     def __len__(self) -> int:
         return len(self.items)
 
     @property
+    def is_frame(self) -> bool:
+        return isinstance(self.items, pd.DataFrame)
+
+    @property
     def is_folder(self) -> bool:
         return self.path is not None and isinstance(self.items, list) and FOLDER_COLUMN in self.side
 
-    def column(self, name: Any) -> np.ndarray:
-        columns = dict(self.items.items()) if isinstance(self.items, pd.DataFrame) else {}
-        columns = {str(key): values for key, values in (columns | self.side).items()}
-        if str(name) not in columns:
-            raise AutoEvalError(
-                f"The data has no column {name!r}. Its columns are: {listing(columns) or 'none'}."
-            )
-        return np.asarray(columns[str(name)])
+    @property
+    def ids_are_positions(self) -> bool:
+        return self.id_column is None and self.ids.equals(pd.RangeIndex(len(self)))
 
-    def split_labels(self, targets: Any) -> tuple["Collection", np.ndarray]:
-        """Separate the labels: an array, a column's name, or None for the data's own."""
-        if targets is None:
-            targets = self._default_targets()
-        rest = self
-        if isinstance(targets, str | int):
-            labels = self.column(targets)
-            if isinstance(self.items, pd.DataFrame):
-                others = [name for name in self.items if str(name) != str(targets)]
-                rest = replace(self, items=self.items[others])
+    @property
+    def column_names(self) -> list[Any]:
+        return [*(self.items if self.is_frame else ()), *self.side]
+
+    def column(self, name: Any) -> pd.Series:
+        """A column or a level of the index, by its name in any letter case."""
+        if (found := find_name(name, self.column_names)) is not None:
+            values = self.side[found] if found in self.side else self.items[found]
+        elif (found := find_name(name, filter(None, self.ids.names))) is not None:
+            values = self.ids.get_level_values(found)
+        elif name == ROW_COLUMN:
+            found, values = name, self.ids.to_flat_index()
         else:
-            labels = as_array(targets)
-        if labels.ndim == 0 or len(labels) != len(self):
             raise AutoEvalError(
-                f"The data has {len(self)} rows but there are {len(np.atleast_1d(labels))} "
-                "labels. Their lengths must match."
+                f"The data has no column {name!r}. Its columns are: "
+                f"{listing(self.column_names, 20) or 'none'}."
             )
-        return rest, labels
+        cells = list(values) if np.ndim(values) > 1 else values
+        return pd.Series(cells, name=found).reset_index(drop=True)
 
-    def _default_targets(self) -> Any:
-        if self.own_labels and (labels := self.own_labels()) is not None:
-            return labels
-        names = [*(self.items if isinstance(self.items, pd.DataFrame) else ()), *self.side]
-        likely = [name for name in names if str(name).lower() in LABEL_NAMES]
-        if len(likely) != 1:
-            raise AutoEvalError(
-                "The data needs labels: pass targets= as an array or a column name, or use one "
-                f"subfolder for each class. Its columns are: {listing(names) or 'none'}."
-            )
-        return likely[0]
+    def set_aside(self, name: Any) -> "Collection":
+        """The same rows, with this column no longer among the model's inputs."""
+        found = find_name(name, self.items) if self.is_frame else None
+        if found is None:
+            return self
+        side = self.side | {found: self.items[found]}
+        return replace(self, items=self.items.drop(columns=[found]), side=side)
+
+    def with_ids(self, id_column: str | None) -> "Collection":
+        if id_column is None or id_column == self.id_column:
+            return self
+        ids = pd.Index(self.column(id_column))
+        return replace(self.set_aside(id_column), ids=ids, id_column=id_column)
+
+    def with_guessed_types(self) -> "Collection":
+        if self.delimiter is None:
+            return self
+        return replace(self, items=guess_types(self.items, self.delimiter), delimiter=None)
 
 
-def collect(data: Any) -> Collection:
-    collection = data if isinstance(data, Collection) else _open(data)
-    if not len(collection):
-        where = f" in {collection.path}" if collection.path else ""
-        raise AutoEvalError(f"The data is empty: there are no rows or images{where}.")
-    return collection
+def find_name(wanted: Any, names: Iterable[Any]) -> Any:
+    """The name that is `wanted`, or else the only one that is spelt nearly so, or else None."""
+    names = list(names)
+    if exact := [name for name in names if str(name) == str(wanted)]:
+        return exact[0]
+    near = [name for name in names if loosely(name) == loosely(wanted)]
+    return near[0] if len(near) == 1 else None
+
+
+def loosely(name: Any) -> str:
+    """Exports change a header's case, and LightGBM turns its spaces into underscores."""
+    return re.sub(r"\s", "_", unicodedata.normalize("NFC", str(name)).strip().casefold())
 
 
 def select(items: Any, positions: np.ndarray) -> Any:
@@ -102,103 +121,3 @@ def short_digest(parts: Iterable[Any]) -> str:
     for part in parts:
         digest.update(part.encode(errors="backslashreplace") if isinstance(part, str) else part)
     return digest.hexdigest()[:32]
-
-
-def _open(data: Any) -> Collection:
-    if isinstance(data, str | os.PathLike):
-        return replace(_open_path(Path(data).expanduser()), path=Path(data).expanduser())
-    if isinstance(data, pd.Series):
-        data = data.to_frame()
-    if isinstance(data, pd.DataFrame):
-        if data.columns.has_duplicates:
-            repeated = listing(data.columns[data.columns.duplicated()])
-            raise AutoEvalError(f"The data has more than one column named {repeated}.")
-        return Collection(data, data.index)
-    if isinstance(data, np.ndarray) or is_instance(data, "torch", "Tensor"):
-        return _numbered(np.atleast_1d(as_array(data)))
-    if is_instance(data, "datasets", "Dataset"):
-        return _open_hugging_face(data)
-    if is_instance(data, "torch", "DataLoader") or is_instance(data, "torch", "IterableDataset"):
-        inputs, labels = drain(data, batched=getattr(data, "batch_sampler", None) is not None)
-        return _numbered(inputs, own_labels=lambda: labels)
-    if is_instance(data, "torch", "Dataset") or _holds_pairs(data):
-        return _numbered(DatasetInputs(data), own_labels=DatasetInputs(data).labels)
-    if isinstance(data, list | tuple):
-        return _numbered(data)
-    if is_instance(data, "scipy", "_spbase"):
-        raise AutoEvalError(
-            "Sparse matrices are not accepted. Log the vectoriser and the model as one pipeline "
-            "and pass the raw rows, or pass a dense array."
-        )
-    raise AutoEvalError(
-        f"Data of type {type(data).__name__} is not accepted. Pass an array, a tensor, a "
-        "DataFrame, a list, a dataset, a folder, or a .npy, .npz, .parquet or .csv file."
-    )
-
-
-def _holds_pairs(data: Any) -> bool:
-    first = data[0] if isinstance(data, list) and data else None
-    return isinstance(first, tuple) and len(first) == 2 and not np.isscalar(first[0])
-
-
-def _numbered(items: Any, **details: Any) -> Collection:
-    return Collection(items, pd.RangeIndex(len(items)), **details)
-
-
-def _open_path(path: Path) -> Collection:
-    if not path.exists():
-        raise AutoEvalError(f"There is no file or folder at {path}.")
-    suffix = path.suffix.lower()
-    if path.is_dir() and suffix != ".parquet":
-        return _open_folder(path)
-    if suffix == ".npy":
-        return _numbered(files.read_npy(path))
-    if suffix == ".npz":
-        arrays = files.read_npz(path)
-        if "x" not in arrays and len(arrays) != 1:
-            raise AutoEvalError(f"{path} holds {listing(arrays)}. Name the rows 'x', labels 'y'.")
-        return _numbered(arrays.pop("x" if "x" in arrays else next(iter(arrays))), side=arrays)
-    if suffix in (".csv", ".tsv"):
-        return _open(read_csv(path))
-    if suffix in (".parquet", ".pq"):
-        try:
-            return _open(pd.read_parquet(path))
-        except (OSError, ValueError) as error:
-            raise AutoEvalError(f"{path} cannot be read as Parquet: {error}") from error
-    if suffix in files.IMAGE_SUFFIXES:
-        return Collection([str(path)], pd.Index([path.name]))
-    raise AutoEvalError(
-        f"{path} is not a folder, an image, or a .npy, .npz, .parquet or .csv file."
-    )
-
-
-def _open_folder(folder: Path) -> Collection:
-    names = files.list_images(folder)
-    subfolders = np.array([name.split("/")[0] if "/" in name else "" for name in names], object)
-
-    def class_folders() -> np.ndarray | None:
-        loose = subfolders == ""
-        if loose.any() and not loose.all():
-            raise AutoEvalError(
-                f"{folder / names[loose.argmax()]} is in no class folder. Move or remove it."
-            )
-        return None if loose.all() else subfolders
-
-    root = str(folder.absolute())
-    paths = [os.path.join(root, name) for name in names]
-    return Collection(paths, pd.Index(names, object), {FOLDER_COLUMN: subfolders}, class_folders)
-
-
-def _open_hugging_face(dataset: Any) -> Collection:
-    from datasets import Image
-
-    images = [name for name, feature in dataset.features.items() if isinstance(feature, Image)]
-    if not images:
-        return _open(dataset.to_pandas())
-    others = dataset.remove_columns(images)
-    side = dict(others.to_pandas().items()) if others.column_names else {}
-    encoded = dataset.with_format(None).select_columns(images[0])
-    encoded = encoded.cast_column(images[0], Image(decode=False))
-    if images[0] != "image":
-        encoded = encoded.rename_column(images[0], "image")
-    return _numbered(DatasetInputs(encoded), side=side)

@@ -1,53 +1,71 @@
-"""CSV as spreadsheets save it, and CSV that spreadsheets open safely."""
+"""CSV as spreadsheets and databases save it, and CSV that spreadsheets open safely."""
 
 import csv
 import io
+import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
+from bs4 import UnicodeDammit
 
-from mlflow_autoeval.errors import AutoEvalError, listing
+from mlflow_autoeval.data.files import read_unpacked
+from mlflow_autoeval.errors import AutoEvalError
 
+HEADER_SEARCH_ROWS = 200
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
-_DECIMAL_COMMA = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?"
-_NOT_A_NUMBER = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 
 
-def read_csv(path: Path, *, as_text: bool = False) -> pd.DataFrame:
-    """Read a table. With `as_text`, every cell stays a string and an empty one is ""."""
+def read_csv(path: Path) -> tuple[pd.DataFrame, str]:
+    """The cells as text, from the header down, and the delimiter."""
+    decoded = UnicodeDammit(read_unpacked(path), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    # Other scripts come out of Windows-1252 as runs of accents, which no western word has.
+    garbled = "\0" if "utf" in str(decoded.original_encoding) else r"\x00|[^\x00-\x7f]{4}"
+    if re.search(garbled, text):
+        raise AutoEvalError(f"{path} is not UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8'.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise AutoEvalError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    try:
-        delimiter, header_row, header = _layout(text)
-        repeated = [name for name, count in Counter(header).items() if name and count > 1]
-        if repeated:
-            raise AutoEvalError(f"{path} has more than one column named {listing(repeated)}.")
-        # Only an empty cell is missing: "NA" and "None" are also real categories.
+        tops = {delimiter: _top_rows(text, delimiter) for delimiter in ",;\t|"}
+        delimiter = max(tops, key=lambda each: find_header(tops[each])[0])
+        header_row = find_header(tops[delimiter])[1]
+        spaced = any(
+            cell.startswith(" ") for row in tops[delimiter][header_row:][:1] for cell in row
+        )
         cells = pd.read_csv(
             io.StringIO(text),
             sep=delimiter,
             skiprows=header_row,
             header=None,
             dtype=str,
-            keep_default_na=False,
-            skipinitialspace=True,
+            na_filter=False,
+            skipinitialspace=spaced,
         )
     except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
         raise AutoEvalError(f"{path} cannot be read as a table: {error}") from error
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    frame = cells.iloc[1:].set_axis(list(cells.iloc[0]), axis=1)
-    frame = frame.loc[(frame != "").any(axis=1), frame.columns != ""].reset_index(drop=True)
-    if as_text:
-        return frame
-    commas = delimiter != "," and any(
-        (frame[name].str.contains(",") & frame[name].str.fullmatch(_DECIMAL_COMMA)).any()
-        for name in frame
-    )
-    return pd.DataFrame({name: _typed(frame[name], commas) for name in frame})
+    return cells, delimiter
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> tuple[tuple[float, int], int]:
+    """How regular the rows are, and the first that is about as full as the table is wide."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count)
+    width, agreeing = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
+    wanted = max(2, 0.6 * max(filled, default=0))
+    for number, row in enumerate(rows):
+        unnamed_index = 1 if filled[number] and not row[0] else 0
+        if len(row) == width > 1 and filled[number] + unnamed_index >= wanted:
+            # Below a title or two the table must be regular, or the delimiter is just punctuation.
+            if agreeing >= 0.8 * sum(map(bool, filled[number:])):
+                return (agreeing / widths.total(), width), number
+            break
+    return (0, 0), 0
+
+
+def _top_rows(text: str, delimiter: str) -> list[list[str]]:
+    rows = csv.reader(io.StringIO(text[:2_000_000], newline=None), delimiter=delimiter)
+    return list(islice(rows, HEADER_SEARCH_ROWS))
 
 
 def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
@@ -62,41 +80,3 @@ def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
 def unguarded(cell: str) -> str:
     """Undo `spreadsheet_safe`, whether or not the spreadsheet kept the apostrophe."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_START) else cell
-
-
-def _layout(text: str) -> tuple[str, int, list[str]]:
-    """The delimiter, and the header: the first row that is about as full as the table is wide."""
-    best: tuple[tuple[float, int], str, int, list[str]] = ((0, 0), ",", 0, [])
-    for delimiter in ",;\t|":
-        rows = list(islice(csv.reader(io.StringIO(text[:2_000_000]), delimiter=delimiter), 200))
-        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count)
-        width, agreeing = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
-        wanted = max(2, 0.6 * max(filled, default=0))
-        starts = [
-            number
-            for number, row in enumerate(rows)
-            if len(row) == width and filled[number] + (not row[0] and filled[number] > 0) >= wanted
-        ]
-        # Below a title or two the table must be regular, or the delimiter is just punctuation.
-        if width > 1 and starts and agreeing >= 0.8 * sum(map(bool, filled[starts[0] :])):
-            merit = (agreeing / widths.total(), width)
-            if merit > best[0]:
-                best = (merit, delimiter, starts[0], [cell.strip() for cell in rows[starts[0]]])
-    return best[1:]
-
-
-def _typed(column: pd.Series, decimal_commas: bool) -> pd.Series:
-    column = column.mask(column == "")
-    present = column.dropna()
-    if len(present) and present.str.lower().isin(["true", "false"]).all():
-        return column.str.lower().map({"true": True, "false": False})
-    if present.str.fullmatch(r"0\d+").any():  # a code such as 007, whose zeros matter
-        return column
-    numbers = column.mask(column.isin(_NOT_A_NUMBER))
-    if decimal_commas and numbers.dropna().str.fullmatch(_DECIMAL_COMMA).all():
-        numbers = numbers.str.replace(".", "").str.replace(",", ".")
-    try:
-        return pd.to_numeric(numbers)
-    except ValueError:
-        return column

@@ -1,6 +1,6 @@
 """Choose the format of a reference, and store it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -11,7 +11,6 @@ from mlflow_autoeval.data.collection import Collection
 from mlflow_autoeval.data.image_files import looks_like_image
 from mlflow_autoeval.data.image_format import ImageFormat, image_columns
 from mlflow_autoeval.data.image_inference import infer_image_format
-from mlflow_autoeval.data.preprocess import parse_preprocess
 from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.data.score_format import ScoreFormat
 from mlflow_autoeval.data.table_format import TableFormat
@@ -29,8 +28,9 @@ class ModelInput:
     dtype: Any = None
     batch_size: int = 0  # the only one that it takes, if there is one
     columns: Sequence[Any] | None = None
+    known_values: Mapping[Any, pd.Series] = field(default_factory=dict)  # by column, in its dtype
     takes_text: bool = False
-    preprocess: dict[str, Any] = field(default_factory=dict)
+    preprocess: Any = None
 
 
 def infer_format(collection: Collection, wanted: ModelInput, preprocess: Any) -> InputFormat:
@@ -43,17 +43,20 @@ def infer_format(collection: Collection, wanted: ModelInput, preprocess: Any) ->
         images, text = looks_like_image(first), isinstance(first, str)
     else:
         images = bool(image_columns(frame)) and len(wanted.columns or ()) < 2
-        text = frame.shape[1] == len(string_columns(frame)) == 1
+        text = frame.shape[1] == 1 and bool(string_columns(collection.with_guessed_types().items))
+        text = text and not any(values.notna().any() for values in wanted.known_values.values())
     if images and not wanted.takes_text:
-        settings = parse_preprocess(preprocess) or wanted.preprocess
-        if not settings and wanted.dtype == np.uint8:
-            settings = {"std": [1 / 255]}  # the model takes the bytes themselves
-        return infer_image_format(collection, settings, wanted.shape)
+        given = preprocess if preprocess not in (None, {}) else wanted.preprocess
+        if given is None and wanted.dtype == np.uint8:
+            given = {"std": [1 / 255]}  # the model takes the bytes themselves
+        return infer_image_format(collection, given, wanted.shape)
     if preprocess is not None:
         raise AutoEvalError("preprocess applies to images, and this data holds none. Leave it out.")
     if text or wanted.takes_text:
-        return TextFormat(None if frame is None else text_column(frame))
-    return TableFormat.infer(collection, wanted.columns)
+        return TextFormat(
+            None if frame is None else text_column(collection.with_guessed_types().items)
+        )
+    return TableFormat.infer(collection, wanted.columns, wanted.known_values)
 
 
 def format_to_json(input_format: Any) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def is_encoded(item: Any) -> bool:
 
 def looks_like_image(item: Any) -> bool:
     if isinstance(item, str | os.PathLike):
-        return str(item).lower().endswith(IMAGE_SUFFIXES)
+        return str(item).rstrip().lower().endswith(IMAGE_SUFFIXES)
     if isinstance(item, Mapping):
         return "bytes" in item or "path" in item
     if is_encoded(item):
@@ -81,6 +81,12 @@ def channels_last(images: np.ndarray) -> np.ndarray:
             f"{images.max()}. Pass 16-bit images as uint16."
         )
     return images.astype(np.uint8, copy=False)
+
+
+def pattern(rng: np.random.RandomState, width: int, height: int) -> Image.Image:
+    """A made-up picture, of coloured patches with soft edges."""
+    patches = rng.randint(0, 256, (*rng.randint(3, 12, 2), 3)).astype(np.uint8)
+    return Image.fromarray(patches).resize((width, height), Image.Resampling.BILINEAR)
 
 
 def _upright(image: Image.Image) -> Image.Image:

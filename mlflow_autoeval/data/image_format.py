@@ -1,11 +1,13 @@
 """Images of any size and form, read as NHWC batches of the size that the model takes."""
 
 import hashlib
+import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +21,7 @@ from mlflow_autoeval.data.image_files import (
     is_encoded,
     looks_like_image,
     open_image,
+    pattern,
 )
 from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.errors import AutoEvalError, listing
@@ -30,6 +33,8 @@ class ImageFormat(InputFormat):
 
     Floats run from `float_low` to `float_high`. Either kind maps to pixels in [0, 1], which is
     what shifts act on, and the model gets `(pixels - mean) / std`.
+
+    `crop` is "rounded" as torchvision centres it, "truncated" as transformers does, or "none".
     """
 
     kind: ClassVar[str] = "images"
@@ -44,6 +49,9 @@ class ImageFormat(InputFormat):
     model_ready: bool
     resize: Sequence[int] | None
     interpolation: str
+    antialias: bool = True
+    crop: str = "rounded"
+    bgr: bool = False
 
     @property
     def chunk_rows(self) -> int:
@@ -67,6 +75,16 @@ class ImageFormat(InputFormat):
     def keys(self, batch: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(self.as_bytes(batch))
         return np.frombuffer(b"".join(hashlib.sha256(row).digest()[:8] for row in rows), "<u8")
+
+    def quick_keys(self, items: Any) -> np.ndarray:
+        if isinstance(items[0], str | os.PathLike):
+            return pd.util.hash_array(np.array([ascii(Path(each).name) for each in items], object))
+        return super().quick_keys(items)
+
+    def made_up(self, rng: np.random.RandomState) -> np.ndarray:
+        return np.stack(
+            [np.asarray(self._in_mode(pattern(rng, self.width, self.height))) for _ in range(8)]
+        ).reshape(-1, self.height, self.width, self.channels)
 
     def as_bytes(self, batch: np.ndarray) -> np.ndarray:
         if batch.dtype == np.uint8:
@@ -107,25 +125,34 @@ class ImageFormat(InputFormat):
         return np.stack([self._fit_image(Image.fromarray(image)) for image in planes])
 
     def _fit_image(self, image: Image.Image) -> np.ndarray:
-        mode = "L" if self.channels == 1 else "RGB"
-        image = image if image.mode == mode else image.convert(mode)
+        original, image = image.size, self._in_mode(image)
         if self.resize is not None:
-            size = self._resized(image.width, image.height, self.resize)
-            image = image.resize(size, Image.Resampling[self.interpolation.upper()])
-        left, top = round((image.width - self.width) / 2), round((image.height - self.height) / 2)
+            image = self._resampled(image, resized_size(*original, self.resize))
         if image.size != (self.width, self.height):
+            if self.crop == "none":
+                raise AutoEvalError(
+                    f"preprocess makes a {original[0]}x{original[1]} image {image.width}x"
+                    f"{image.height}, and others {self.width}x{self.height}. Images must come out "
+                    "in one size: give it a crop, or resize both sides."
+                )
+            whole = round if self.crop == "rounded" else math.trunc
+            left = whole((image.width - self.width) / 2)
+            top = whole((image.height - self.height) / 2)
             image = image.crop((left, top, left + self.width, top + self.height))
         return np.asarray(image).reshape(self.height, self.width, self.channels)
 
-    @staticmethod
-    def _resized(width: int, height: int, resize: Sequence[int]) -> tuple[int, int]:
-        """torchvision's rule: one number is the short side, two are height and width."""
-        if len(resize) == 2:
-            return resize[1], resize[0]
-        if max(width, height) > 200 * min(width, height):
-            raise AutoEvalError(f"An image is {width}x{height}; the limit for its sides is 200:1.")
-        long_side = int(resize[0] * max(width, height) / min(width, height))
-        return (resize[0], long_side) if width <= height else (long_side, resize[0])
+    def _in_mode(self, image: Image.Image) -> Image.Image:
+        mode = "L" if self.channels == 1 else "RGB"
+        return image if image.mode == mode else image.convert(mode)
+
+    def _resampled(self, image: Image.Image, size: tuple[int, int]) -> Image.Image:
+        if self.antialias:
+            return image.resize(size, Image.Resampling[self.interpolation.upper()])
+        from torchvision.transforms import InterpolationMode
+        from torchvision.transforms.v2 import functional as F
+
+        mode = InterpolationMode(self.interpolation)
+        return F.to_pil_image(F.resize(F.pil_to_tensor(image), size[::-1], mode, antialias=False))
 
     def _check_scale(self, batch: np.ndarray) -> None:
         if batch.dtype == np.uint8:
@@ -165,6 +192,16 @@ class ImageFormat(InputFormat):
         )
 
 
+def resized_size(width: int, height: int, resize: Sequence[int]) -> tuple[int, int]:
+    """torchvision's rule: one number is the short side, two are height and width."""
+    if len(resize) == 2:
+        return resize[1], resize[0]
+    if max(width, height) > 200 * min(width, height):
+        raise AutoEvalError(f"An image is {width}x{height}; the limit for its sides is 200:1.")
+    long_side = int(resize[0] * max(width, height) / min(width, height))
+    return (resize[0], long_side) if width <= height else (long_side, resize[0])
+
+
 def image_columns(frame: pd.DataFrame) -> list[Any]:
     return [name for name in frame if looks_like_image(frame[name].iloc[0])]
 
@@ -172,7 +209,9 @@ def image_columns(frame: pd.DataFrame) -> list[Any]:
 def image_items(collection: Collection) -> Any:
     items = collection.items
     if isinstance(items, pd.DataFrame):
-        names = image_columns(items) or list(items.select_dtypes(exclude="number"))
+        names = image_columns(items) or list(
+            collection.with_guessed_types().items.select_dtypes(exclude="number")
+        )
         if len(names) != 1:
             raise AutoEvalError(
                 f"The data needs exactly one column of images (paths, bytes or arrays); it has "
@@ -180,7 +219,8 @@ def image_items(collection: Collection) -> Any:
             )
         if (missing := items[names[0]].isna()).any():
             raise AutoEvalError(f"Row {missing.idxmax()!r} has no image in {names[0]!r}.")
-        items = items[names[0]].tolist()
+        cells = items[names[0]]
+        items = (cells.str.strip() if collection.delimiter else cells).tolist()
         if collection.path and isinstance(items[0], str):
             folder = collection.path.absolute().parent
             if (folder / items[0]).exists():

@@ -1,22 +1,44 @@
 """Work out the image format from a reference, its preprocessing and the model's signature."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from mlflow_autoeval.data.collection import Collection, select, spread
 from mlflow_autoeval.data.image_files import image_array, is_encoded, open_image
-from mlflow_autoeval.data.image_format import ImageFormat, image_items
+from mlflow_autoeval.data.image_format import ImageFormat, image_items, resized_size
+from mlflow_autoeval.data.preprocess import Settings, parse_preprocess, possible_geometries
 from mlflow_autoeval.errors import AutoEvalError
 
 Shape = tuple[int, ...]  # one row's, as the model takes it; -1 where any size will do
 
 
 def infer_image_format(
-    collection: Collection, preprocess: dict[str, Any], model_shape: Shape | None
+    collection: Collection, preprocess: Any, model_shape: Shape | None
 ) -> ImageFormat:
     items = image_items(collection)
     sample = [_pixels(item) for item in select(items, spread(len(items), 32))]
+    if preprocess is None or isinstance(preprocess, Mapping):
+        return _format(items, sample, parse_preprocess(preprocess or {}), model_shape)
+    from mlflow_autoeval.data.transform_matching import matching_format
+
+    if hasattr(preprocess, "url") and hasattr(preprocess, "transforms"):
+        preprocess = preprocess.transforms()  # a member of a torchvision weights enum
+    candidates, refusals = [], []
+    for geometry in possible_geometries(preprocess):
+        try:
+            candidates.append(_format(items, sample, geometry | {"std": [1]}, model_shape))
+        except AutoEvalError as refusal:
+            refusals.append(refusal)
+    if not candidates:
+        raise refusals[0]
+    return matching_format(preprocess, candidates, sample[0].shape[:2])
+
+
+def _format(
+    items: Any, sample: list[np.ndarray], preprocess: Settings, model_shape: Shape | None
+) -> ImageFormat:
     layout, wanted = _layout(model_shape)
     seen_channels = 1 if all(image.shape[2] == 1 for image in sample) else 3
     channels = preprocess.get("channels", wanted[2] if wanted[2] > 0 else seen_channels)
@@ -57,6 +79,7 @@ def infer_image_format(
         model_ready=model_ready,
         resize=preprocess.get("resize", None if "crop" in preprocess else [height, width]),
         interpolation=preprocess.get("interpolation", "bilinear"),
+        crop="rounded" if "crop" in preprocess else "none",
     )
 
 
@@ -81,15 +104,21 @@ def _layout(shape: Shape | None) -> tuple[str, Shape]:
     return "NCHW", (shape[1], shape[2], shape[0])
 
 
-def _size(preprocess: dict[str, Any], wanted: Shape, sample: list[np.ndarray]) -> Shape:
+def _size(preprocess: Settings, wanted: Shape, sample: list[np.ndarray]) -> Shape:
     resize = preprocess.get("resize", [])
     if "crop" in preprocess or len(resize) == 2:
-        return tuple(preprocess.get("crop", resize))
+        return tuple(preprocess.get("crop") or resize)
+    sizes = sorted({image.shape[:2] for image in sample})
+    if resize:
+        resized = sorted({resized_size(width, height, resize)[::-1] for height, width in sizes})
+        if len(resized) > 1:
+            raise AutoEvalError(
+                f"preprocess resizes the short side and has no crop, so the images come out in "
+                f"several sizes ({resized[0]} to {resized[-1]}). Add a crop, or resize both sides."
+            )
+        return resized[0]
     if min(wanted[:2]) > 0:
         return wanted[:2]
-    if resize:
-        return resize[0], resize[0]
-    sizes = sorted({image.shape[:2] for image in sample})
     if len(sizes) > 1:
         raise AutoEvalError(
             f"The images differ in size ({sizes[0]} to {sizes[-1]}) and the model's signature "
@@ -110,7 +139,7 @@ def _float_range(items: Any, channels: int) -> tuple[np.ndarray, np.ndarray]:
     return low, np.where(high > low, high, low + 1)
 
 
-def _per_channel(preprocess: dict[str, Any], key: str, default: float, channels: int) -> np.ndarray:
+def _per_channel(preprocess: Settings, key: str, default: float, channels: int) -> np.ndarray:
     values = np.array(preprocess.get(key, [default]), float)
     if len(values) not in (1, channels):
         raise AutoEvalError(f"preprocess {key} has {len(values)} values for {channels} channels.")

@@ -9,11 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlflow_autoeval.data.cells import MISSING_WORDS
 from mlflow_autoeval.data.datasets import as_array
-from mlflow_autoeval.errors import AutoEvalError, listing
+from mlflow_autoeval.errors import MULTILABEL, AutoEvalError, listing
+
+# In place of a class index:
+OTHER = -1  # the row belongs to none of the model's classes, so every prediction is wrong
+UNLABELLED = -2
 
 _logger = logging.getLogger(__name__)
 _WHOLE_NUMBER = re.compile(r"-?\d+")
+_OTHER_NAME = "other"
+_TWINS = {"True": "1", "False": "0", "1": "True", "0": "False", "t": "True", "f": "False"}
 
 
 def label_name(label: Any) -> str:
@@ -21,42 +28,63 @@ def label_name(label: Any) -> str:
     text = unicodedata.normalize("NFC", str(label).strip())
     if text.lower() in ("true", "false"):
         return text.capitalize()
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    return re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", text)
 
 
 def label_names(labels: Any) -> np.ndarray:
-    labels = as_array(labels)
-    if labels.dtype == object and np.ndim(labels[0]):
-        labels = np.stack(labels)
-    if labels.ndim == 2 and labels.shape[1] > 1:
-        if not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()):
-            raise AutoEvalError("Labels with several columns must be one-hot: one class a row.")
-        labels = labels.argmax(axis=1)
-    codes, distinct = pd.factorize(labels.reshape(len(labels)))
-    if (codes < 0).any():
-        raise AutoEvalError(f"Row {codes.argmin()} has no label. Label it or leave the row out.")
-    return np.array([label_name(label) for label in distinct], object)[codes]
+    """One name for each row, which is empty where the row has no label."""
+    labels = _one_for_each_row(as_array(labels))
+    codes, distinct = pd.factorize(labels)
+    return np.array([*map(label_name, distinct), ""], object)[codes]
 
 
-def class_indices(labels: Any, classes: Sequence[str]) -> np.ndarray:
-    names = label_names(labels)
-    indices = pd.Index(classes).get_indexer(names)
-    if (indices >= 0).all():
-        return indices
-    distinct = sorted(set(names))
-    if not any(map(_WHOLE_NUMBER.fullmatch, classes)):  # so numbers can only mean positions
-        positions = {str(position): position for position in range(len(classes))}
-        if all(name in positions for name in distinct):
-            return np.array([positions[name] for name in names])
-    unknown = [name for name in distinct if name not in classes]
+def class_indices(labels: Any, classes: Sequence[str], *, partial: bool = False) -> np.ndarray:
+    """Each row's class, or OTHER. With `partial`, a row may be UNLABELLED."""
+    codes, distinct = pd.factorize(label_names(labels))
+    known = {name: index for index, name in enumerate(classes)}
     folded = {name.casefold(): name for name in classes}
-    hint = "Pass classes=, the class names in the order of the model's outputs, or fix the labels."
-    if (near := folded.get(unknown[0].casefold())) is not None:
-        hint = f"{unknown[0]!r} differs from {near!r} only in letter case."
-    raise AutoEvalError(
-        f"The labels {listing(unknown)} are not among the model's classes "
-        f"({listing(classes, 12)}). {hint}"
-    )
+    special = dict.fromkeys(("", *MISSING_WORDS), UNLABELLED)
+    if _OTHER_NAME not in folded:
+        special |= {name: OTHER for name in distinct if name.casefold() == _OTHER_NAME}
+    named = [name for name in distinct if name in known or name not in special]
+    unknown = sorted(name for name in named if name not in known)
+    if unknown and len(classes) == 2 and all(_TWINS.get(name) in known for name in unknown):
+        known |= {name: known[_TWINS[name]] for name in unknown}
+    elif unknown and not any(
+        map(_WHOLE_NUMBER.fullmatch, classes)
+    ):  # numbers can only be positions
+        positions = {str(position): position for position in range(len(classes))}
+        known = positions if set(named) <= set(positions) else known
+    if unknown := [name for name in unknown if name not in known]:
+        hint = (
+            "Pass classes=, the class names in the order of the model's outputs, or fix the "
+            "labels. Write 'other' for a row of no class."
+        )
+        if (near := folded.get(unknown[0].casefold())) is not None:
+            hint = f"{unknown[0]!r} differs from {near!r} only in letter case."
+        raise AutoEvalError(
+            f"The labels {listing(unknown)} are not among the model's classes "
+            f"({listing(classes, 12)}). {hint}"
+        )
+    meanings = special | known
+    indices = np.array([meanings[name] for name in distinct])[codes]
+    if not partial and (missing := indices == UNLABELLED).any():
+        raise AutoEvalError(f"Row {missing.argmax()} has no label. Label it or leave the row out.")
+    return indices
+
+
+def _one_for_each_row(labels: np.ndarray) -> np.ndarray:
+    """One-hot rows become class numbers, and rows with several labels are refused."""
+    nested = list | tuple | set | np.ndarray
+    if labels.dtype == object and labels.ndim == 1 and isinstance(labels[0], nested):
+        if len({len(row) for row in labels}) > 1:
+            raise AutoEvalError(MULTILABEL.format(sign="The labels are lists of several lengths"))
+        labels = np.array([list(row) for row in labels])
+    if labels.ndim == 1 or labels.shape[1] == 1:
+        return labels.reshape(len(labels))
+    if not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()):
+        raise AutoEvalError(MULTILABEL.format(sign="The labels have several columns, not one-hot"))
+    return labels.argmax(axis=1)
 
 
 def checked_classes(classes: Any, outputs: int) -> list[str]:
@@ -73,7 +101,11 @@ def checked_classes(classes: Any, outputs: int) -> list[str]:
 
 def infer_classes(names: np.ndarray, outputs: int, predicted: np.ndarray) -> list[str]:
     """Class names for a model that has none, given its predictions on the first rows."""
-    orders = _possible_orders(sorted(set(names)), outputs)
+    distinct = sorted(set(names) - {""})
+    ordinary = [name for name in distinct if name.casefold() != _OTHER_NAME]
+    # "other" is a class of the model's only if the outputs leave room for it.
+    is_class = len(distinct) == outputs and not all(map(_WHOLE_NUMBER.fullmatch, ordinary))
+    orders = _possible_orders(distinct if is_class or not ordinary else ordinary, outputs)
     hits = {
         name: np.array(order, object)[predicted] == names[: len(predicted)]
         for name, order in orders.items()
@@ -93,7 +125,7 @@ def infer_classes(names: np.ndarray, outputs: int, predicted: np.ndarray) -> lis
 
 
 def _possible_orders(distinct: list[str], outputs: int) -> dict[str, list[str]]:
-    if not all(map(_WHOLE_NUMBER.fullmatch, distinct)):
+    if not distinct or not all(map(_WHOLE_NUMBER.fullmatch, distinct)):
         orders = {"text order": distinct} if len(distinct) == outputs else {}
     else:
         by_number, present = sorted(distinct, key=int), set(distinct)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.data.collection import Collection, select
+from mlflow_autoeval.data.collection import Collection, select, short_digest
 
 Batch = Any  # an array for images, text and scores; a DataFrame for tables
 
@@ -34,6 +34,21 @@ class InputFormat(ABC):
     @abstractmethod
     def keys(self, batch: Batch) -> np.ndarray:
         """A 64-bit hash of each row's content."""
+
+    def quick_keys(self, items: Any) -> np.ndarray:
+        """Hashes that tell whether rows have changed, at less cost than reading them."""
+        return self.keys(self.decode(items))
+
+    def for_regressor(self, reference: "Rows", id_column: str | None) -> "InputFormat":
+        """The format with what a regressor needs of the reference, and nothing of a single row."""
+        return self
+
+    def made_up(self, rng: np.random.RandomState) -> Batch | None:
+        """A few rows that come from the format alone, on which to see what a model does."""
+        return None
+
+    def is_feature(self, column: str) -> bool:
+        return False
 
     def read(self, collection: Collection) -> "Rows":
         return Rows(self, self.items(collection), collection.ids, np.arange(len(collection)))
@@ -69,6 +84,13 @@ class Rows:
         """The same rows without the rest of their source, small enough to send to a worker."""
         items = select(self.items, self.positions)
         return Rows(self.format, items, self.ids, np.arange(len(self)), self.decoded)
+
+    def digest(self) -> str:
+        """Of the rows' content, in whatever order they are."""
+        keys = (
+            self.format.quick_keys(select(self.items, each.positions)) for each in self.chunks()
+        )
+        return short_digest([np.sort(np.concatenate(list(keys)))])[:12]
 
     def batch(self) -> Batch:
         items = select(self.items, self.positions)

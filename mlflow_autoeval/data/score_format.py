@@ -1,64 +1,104 @@
 """Logged predictions: class scores for each row, with no model to run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.data.collection import Collection
+from mlflow_autoeval.data.cells import holds_numbers, read_numbers
+from mlflow_autoeval.data.collection import Collection, find_name
+from mlflow_autoeval.data.labels import class_indices
 from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.errors import AutoEvalError, listing
 
 _USUAL_NAMES = ("scores", "score", "probabilities", "probability", "proba", "logits",
                 "predictions", "prediction", "y_pred_proba")  # fmt: skip
+_LIST_PUNCTUATION = r"np\.float\d+|[\[\]{}(),;]"
 
 
 @dataclass(frozen=True)
 class ScoreFormat(InputFormat):
+    """With `decisions`, a batch has one more column: the index of the class that was decided."""
+
     kind: ClassVar[str] = "scores"
     columns: Sequence[str]
+    decisions: str | None = None
+    classes: Sequence[str] = ()
 
     @classmethod
     def infer(cls, collection: Collection, predictions: Any) -> "ScoreFormat":
-        if not isinstance(collection.items, pd.DataFrame):
+        if not collection.is_frame:
             return cls([])
         if predictions is not None:
             names = predictions if isinstance(predictions, list | tuple) else [predictions]
             return cls([str(name) for name in names])
         columns = [str(name) for name in collection.items]
-        usual = [name for name in _USUAL_NAMES if name in columns] or columns
-        if len(usual) > 1 and usual is columns:
+        usual = [name for name in _USUAL_NAMES if find_name(name, columns)]
+        if not usual and len(columns) > 1:
             raise AutoEvalError(
                 f"There is no model, so the data must hold class scores. Say which of "
                 f"{listing(columns)} they are in, with predictions=."
             )
-        return cls(usual[:1])
+        return cls((usual or columns)[:1])
+
+    def renamed(self, predictions: Any, decisions: str | None) -> "ScoreFormat":
+        """For a log whose columns have other names than the reference's."""
+        if decisions is not None and self.decisions is None:
+            raise AutoEvalError(
+                "The reference was logged without decisions, so it says nothing of how often they "
+                f"are right. Log it again with decisions={decisions!r}."
+            )
+        columns = [predictions] if isinstance(predictions, str) else self.columns
+        return replace(self, columns=columns, decisions=decisions or self.decisions)
 
     def items(self, collection: Collection) -> np.ndarray:
-        items = collection.items
-        if not isinstance(items, pd.DataFrame):
-            return _matrix(np.asarray(items))
-        names = self.columns if items.shape[1] > 1 and self.columns else list(items)
-        return np.hstack([_matrix(collection.column(name)) for name in names])
+        if self.decisions is None:
+            return self._scores(collection)
+        decided = class_indices(collection.column(self.decisions), self.classes, partial=True)
+        if (decided < 0).any():
+            raise AutoEvalError(
+                f"Column {self.decisions!r} names none of the model's classes in data row "
+                f"{np.argmax(decided < 0) + 1}. Fill in the decision, or leave the row out."
+            )
+        return np.column_stack([self._scores(collection.set_aside(self.decisions)), decided])
+
+    def split(self, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """A batch's scores, and its decisions if it has any."""
+        if self.decisions is None:
+            return batch, None
+        return batch[:, :-1], batch[:, -1].astype(int)
 
     def keys(self, batch: np.ndarray) -> np.ndarray:
         return pd.util.hash_pandas_object(pd.DataFrame(batch, dtype="f4"), index=False).to_numpy()
 
+    def _scores(self, collection: Collection) -> np.ndarray:
+        if not collection.is_frame:
+            return _matrix(np.asarray(collection.items), ",")
+        several = collection.items.shape[1] > 1
+        names = self.columns if several and self.columns else list(collection.items)
+        delimiter = collection.delimiter or ","
+        return np.hstack([_matrix(collection.column(name), delimiter) for name in names])
 
-def _matrix(cells: np.ndarray) -> np.ndarray:
-    first = cells[0]
+
+def _matrix(cells: pd.Series | np.ndarray, delimiter: str) -> np.ndarray:
+    values = np.asarray(cells)
+    first = values[0]
+    if values.ndim == 1 and pd.api.types.infer_dtype(cells) == "string":
+        cells = pd.Series(cells)
+        cells.name = cells.name or "scores"
+        if holds_numbers(cells[:1]):
+            # Scores run into the thousands too seldom for 1,234 to mean that.
+            return read_numbers(cells.to_frame(), delimiter, {cells.name: 1}).to_numpy(float)
+        values = cells.str.replace(_LIST_PUNCTUATION, " ", regex=True).str.split().to_numpy()
     try:
-        if isinstance(first, str):  # a list, as a CSV cell holds it
-            text = (cell.replace(",", " ").strip("[] ").split() for cell in cells)
-            return np.array(list(text), float)
-        if isinstance(first, np.ndarray) and len(set(map(len, cells))) == 1:
-            whole = np.concatenate(cells) if cells.dtype == object else cells
-            return whole.astype(float).reshape(len(cells), -1)
-        values = cells.tolist() if cells.dtype == object else cells
-        return np.asarray(values, float).reshape(len(cells), -1)
-    except (ValueError, TypeError, AttributeError) as error:
+        if isinstance(first, np.ndarray) and len(set(map(len, values))) == 1:
+            whole = np.concatenate(values) if values.dtype == object else values
+            return whole.astype(float).reshape(len(values), -1)
+        rows = values.tolist() if values.dtype == object else values
+        return np.asarray(rows, float).reshape(len(values), -1)
+    except (ValueError, TypeError) as error:
         raise AutoEvalError(
             f"The predictions must be class scores, equally many in each row, but they start "
             f"with {first!r:.80}. Log probabilities or logits, not only labels."

@@ -1,54 +1,100 @@
 """Tables, matched to the reference's columns by name and encoded as standardised features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import is_numeric_dtype
 
-from mlflow_autoeval.data.collection import Collection, select
+from mlflow_autoeval.data import columns as typed
+from mlflow_autoeval.data.cells import guess_types, read_numbers
+from mlflow_autoeval.data.collection import Collection, find_name, loosely, select
+from mlflow_autoeval.data.columns import Column
 from mlflow_autoeval.data.datasets import as_array
-from mlflow_autoeval.data.rows import InputFormat
+from mlflow_autoeval.data.rows import InputFormat, Rows
 from mlflow_autoeval.errors import AutoEvalError, listing
 
-_ENCODED_CATEGORIES = 20
 _FEATURE_LIMIT = 6  # standard deviations; one wild cell must not decide every distance
+_MADE_UP_ROWS = 64
 
 
 @dataclass(frozen=True)
 class TableFormat(InputFormat):
-    """Each column is a dict of its name, dtype, and either its mean and scale or its categories."""
+    """`columns` holds a description of each column that the model is given."""
 
     kind: ClassVar[str] = "table"
-    columns: Sequence[dict[str, Any]]
+    columns: Sequence[Column]
     named: bool
 
     @classmethod
-    def infer(cls, collection: Collection, model_columns: Sequence[Any] | None) -> "TableFormat":
-        frame = _frame(collection)
-        named = isinstance(collection.items, pd.DataFrame)
+    def infer(
+        cls,
+        collection: Collection,
+        model_columns: Sequence[Any] | None,
+        known_values: Mapping[Any, pd.Series],
+    ) -> "TableFormat":
+        """`known_values` holds values of the columns whose type the model remembers."""
+        frame, named = _frame(collection), collection.is_frame
         if model_columns is not None:
-            frame, named = _matched(frame, model_columns, by_name=named), True
+            frame, named = _matched(collection, model_columns, by_name=named), True
         if frame.shape[1] == 0:
             raise AutoEvalError("The table has no columns beside its labels.")
-        return cls([_describe(name, column) for name, column in frame.items()], named)
+        frame = _as_the_model_knows(frame, known_values, collection.delimiter)
+        return cls([typed.describe(name, values) for name, values in frame.items()], named)
+
+    @property
+    def features(self) -> list[Column]:
+        """A column of ids is passed on to a model that asks for it, and is otherwise ignored."""
+        return [column for column in self.columns if "is_id" not in column]
 
     @property
     def chunk_rows(self) -> int:
         return int(np.clip(2_000_000 // len(self.columns), 1000, 50_000))
 
     def items(self, collection: Collection) -> pd.DataFrame:
-        by_name = self.named and isinstance(collection.items, pd.DataFrame)
-        names = [column["name"] for column in self.columns]
-        frame = _matched(_frame(collection), names, by_name=by_name)
-        return pd.DataFrame({c["name"]: _conformed(frame[c["name"]], c) for c in self.columns})
+        names, delimiter = [column["name"] for column in self.columns], collection.delimiter
+        frame = _matched(collection, names, by_name=self.named and collection.is_frame)
+        cells = dict(frame.items())
+        if delimiter:  # together, since one column's numbers show how another's are written
+            sizes = {c["name"]: typed.typical_size(c) for c in self.columns if "mean" in c}
+            cells.update(read_numbers(frame[list(sizes)], delimiter, sizes).items())
+        return pd.DataFrame(
+            {c["name"]: typed.conformed(cells[c["name"]], c, delimiter) for c in self.columns}
+        )
 
     def keys(self, batch: pd.DataFrame) -> np.ndarray:
         # Single precision, so that a trip through CSV gives the same keys.
-        numbers = {c["name"]: np.float32 for c in self.columns if "mean" in c}
-        return pd.util.hash_pandas_object(batch.astype(numbers), index=False).to_numpy()
+        numbers = {c["name"]: np.float32 for c in self.features if "mean" in c}
+        features = self.storable(batch)[[column["name"] for column in self.features]]
+        return pd.util.hash_pandas_object(features.astype(numbers), index=False).to_numpy()
+
+    def storable(self, batch: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(
+            {c["name"]: typed.as_storable(batch[c["name"]], c) for c in self.columns}
+        )
+
+    def restored(self, stored: pd.DataFrame) -> pd.DataFrame:
+        """Undo `storable`, and the trip through Parquet."""
+        cells = {c["name"]: typed.from_storable(stored[str(c["name"])], c) for c in self.columns}
+        return self.items(Collection(pd.DataFrame(cells), stored.index))
+
+    def for_regressor(self, reference: Rows, id_column: str | None) -> "TableFormat":
+        batch, columns = reference.batch(), []
+        id_name = None if id_column is None else find_name(id_column, batch)
+        for name, values in batch.items():
+            column = typed.with_rare_categories_withheld(typed.describe(name, values), values)
+            columns.append(column | {"is_id": True} if name == id_name else column)
+        return replace(self, columns=columns)
+
+    def made_up(self, rng: np.random.RandomState) -> pd.DataFrame:
+        return pd.DataFrame(
+            {c["name"]: typed.made_up_values(c, _MADE_UP_ROWS, rng) for c in self.columns}
+        )
+
+    def is_feature(self, column: str) -> bool:
+        return find_name(column, (each["name"] for each in self.features)) is not None
 
     def with_numbers(self, batch: pd.DataFrame, numbers: Mapping[Any, np.ndarray]) -> pd.DataFrame:
         """A copy with new values in some numeric columns, kept to what a model may expect there."""
@@ -66,7 +112,7 @@ class TableFormat(InputFormat):
     def realigned(self, batch: pd.DataFrame) -> pd.DataFrame:
         """The batch with each numeric column moved back to its mean in the reference."""
         numbers = {}
-        for column in (column for column in self.columns if "mean" in column):
+        for column in (column for column in self.features if "mean" in column):
             values = batch[column["name"]].to_numpy(float, na_value=np.nan)
             # A handful of rows says little about the batch, so their correction is damped.
             offset = np.nansum(values - column["mean"]) / (np.isfinite(values).sum() + 8)
@@ -75,7 +121,7 @@ class TableFormat(InputFormat):
 
     def encode(self, batch: pd.DataFrame) -> np.ndarray:
         parts = []
-        for column in self.columns:
+        for column in self.features:
             values = batch[column["name"]]
             if "mean" in column:
                 # A column that never varied in the reference says nothing about any row.
@@ -99,13 +145,18 @@ def _frame(collection: Collection) -> pd.DataFrame:
     return pd.DataFrame(np.asarray(items)).infer_objects()
 
 
-def _matched(frame: pd.DataFrame, names: Sequence[Any], *, by_name: bool) -> pd.DataFrame:
-    exact, loose = ({spell(name): name for name in frame} for spell in (str, _loosely))
+def _matched(collection: Collection, names: Sequence[Any], *, by_name: bool) -> pd.DataFrame:
+    frame = _frame(collection)
+    cells = dict(frame.items())
+    if collection.id_column and collection.is_frame:
+        ids = collection.column(collection.id_column)
+        cells[ids.name] = ids
+    exact, loose = ({spell(name): name for name in cells} for spell in (str, loosely))
     loose = loose if len(loose) == len(exact) else {}
-    found = [exact.get(str(name), loose.get(_loosely(name))) for name in names]
-    missing = [name for name, match in zip(names, found, strict=True) if match is None]
+    found = {name: exact.get(str(name), loose.get(loosely(name))) for name in names}
+    missing = [name for name, match in found.items() if match is None]
     if not missing:
-        return frame[found].set_axis(list(names), axis=1)
+        return pd.DataFrame({name: cells[match] for name, match in found.items()})
     if by_name:
         raise AutoEvalError(
             f"The table lacks the columns {listing(missing)}. It has {listing(frame, 20)}."
@@ -115,56 +166,18 @@ def _matched(frame: pd.DataFrame, names: Sequence[Any], *, by_name: bool) -> pd.
     return frame.set_axis(list(names), axis=1)
 
 
-def _loosely(name: Any) -> str:
-    """Exports change a header's case, and LightGBM turns its spaces into underscores."""
-    return str(name).casefold().replace(" ", "_")
-
-
-def _describe(name: Any, values: pd.Series) -> dict[str, Any]:
-    column: dict[str, Any] = {
-        "name": name if isinstance(name, str) else int(name),
-        "dtype": str(values.dtype),
-    }
-    if is_numeric_dtype(values) and not is_bool_dtype(values):
-        numbers = np.sort(values.dropna().to_numpy(float))  # sorted, so order cannot round sums
-        numbers = numbers[np.isfinite(numbers)]
-        numbers = numbers if len(numbers) else np.zeros(1)
-        summary = {
-            "mean": numbers.mean(),
-            "scale": numbers.std() * (np.ptp(numbers) > 0),
-            "lowest": numbers[0],
-        }
-        return column | {key: float(value) for key, value in summary.items()}
-    counts = values.dropna().astype(str).value_counts().sort_index()
-    column["common"] = list(counts.nlargest(_ENCODED_CATEGORIES).index)
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        column["categories"] = values.cat.categories.tolist()
-    return column
-
-
-def _conformed(values: pd.Series, column: dict[str, Any]) -> pd.Series:
-    """A column in the reference's dtype, as far as its values allow."""
-    if "mean" in column:
-        numbers = pd.to_numeric(values, errors="coerce")
-        if (bad := (numbers.isna() & values.notna()) | numbers.isin([np.inf, -np.inf])).any():
-            raise AutoEvalError(
-                f"Column {column['name']!r} holds {str(values[bad].iloc[0])!r} in data row "
-                f"{bad.argmax() + 1}, but the reference has finite numbers there. Write them "
-                "with a decimal point and no units, and leave missing values empty."
-            )
-        whole = numbers.notna().all() and (numbers % 1 == 0).all()
-        if "int" not in column["dtype"].lower():
-            return numbers.astype(column["dtype"])
-        fits = whole and (numbers.to_numpy().astype(column["dtype"].lower()) == numbers).all()
-        return numbers.astype(column["dtype"] if fits else float)
-    if "categories" in column:
-        # Boosters read category codes, so known categories must keep theirs.
-        known = pd.Index(column["categories"])
-        values = values.astype(object if is_numeric_dtype(known) else "str").mask(values.isna())
-        unseen = pd.Index(values.dropna().unique()).difference(known)
-        return values.astype(pd.CategoricalDtype(known.append(unseen) if len(unseen) else known))
-    if column["dtype"].startswith("datetime"):
-        return pd.to_datetime(values, format="ISO8601")
-    if column["dtype"] in ("str", "string") and is_numeric_dtype(values):
-        return values.convert_dtypes().astype("string").astype(column["dtype"])
-    return values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
+def _as_the_model_knows(
+    frame: pd.DataFrame, known_values: Mapping[Any, pd.Series], delimiter: str | None
+) -> pd.DataFrame:
+    """A reference has no earlier one to give its columns their types, but its model may."""
+    columns = {}
+    for name, values in frame.items():
+        if (known := known_values.get(name)) is None:
+            continue
+        lacks_categories = known.dtype == "category" and values.dtype != "category"
+        if delimiter or lacks_categories or is_numeric_dtype(values) != is_numeric_dtype(known):
+            column = typed.describe(name, known) | {"common": list(known.dropna().astype(str))}
+            columns[name] = typed.conformed(values, column, delimiter)
+    others = frame.drop(columns=list(columns))
+    columns.update((guess_types(others, delimiter) if delimiter else others).items())
+    return pd.DataFrame(columns)[list(frame)]

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mlflow_autoeval.data.collection import collect, spread
+from mlflow_autoeval.data.collection import spread
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.image_inference import infer_image_format
 
 _MOST_PHOTOS = 500

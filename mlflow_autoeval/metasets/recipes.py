@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlflow_autoeval.data.labels import OTHER
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.metasets.meta_set import MetaSet
 from mlflow_autoeval.options import Options
@@ -94,6 +95,7 @@ def wide_recipe(
 
 def class_weights(rng: np.random.Generator, labels: np.ndarray, *, extreme: bool) -> np.ndarray:
     """Row weights for a random class mix. An extreme one may leave a single class."""
+    labels = np.where(labels == OTHER, labels.max() + 1, labels)
     classes = labels.max() + 1
     lowest = 0.1 if extreme else max(2, 0.02 * classes)
     total = np.exp(rng.uniform(np.log(lowest), np.log(max(20, 2 * classes))))

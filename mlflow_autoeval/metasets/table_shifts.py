@@ -13,7 +13,7 @@ SHIFTS: dict[str, Shift] = {}
 
 
 def _some_columns(draw: Draw, *, numeric: bool) -> list[dict[str, Any]]:
-    columns = [column for column in draw.format.columns if "mean" in column or not numeric]
+    columns = [column for column in draw.format.features if "mean" in column or not numeric]
     if draw.every_column:
         return columns
     count = int(np.ceil(len(columns) * draw.per_set.random() ** 2))

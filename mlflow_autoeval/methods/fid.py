@@ -21,6 +21,9 @@ def covariance_factor(outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
 
 def summarise(evidence: Evidence) -> State:
     mean, factor = covariance_factor(evidence.source)
+    if len(evidence.source) <= len(mean):  # the factor is then the rows themselves
+        _, lengths, axes = np.linalg.svd(factor, full_matrices=False)
+        factor = lengths[:, None] * axes
     return {"mean": mean, "factor": factor}
 
 

@@ -9,8 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
+from sklearn.metrics import euclidean_distances
 
 from mlflow_autoeval.classifiers.outputs import FEATURES, Outputs
+from mlflow_autoeval.data.columns import FEWEST_SHARING_ROWS
 from mlflow_autoeval.methods import fid
 from mlflow_autoeval.methods.method import Evidence, Method, State
 
@@ -30,7 +32,14 @@ def centres(outputs: Outputs) -> Outputs:
 
 
 def summarise(evidence: Evidence) -> State:
-    return fid.summarise(replace(evidence, source=centres(evidence.source)))
+    found = centres(evidence.source).features
+    features = evidence.source.take(slice(_CLUSTERED_ROWS)).features.astype(float)
+    distances = euclidean_distances(found, features)
+    # The centre of a cluster of one is a row, which must not be stored.
+    sizes = np.bincount(distances.argmin(axis=0), minlength=len(found))
+    for cluster in np.flatnonzero(sizes < 2):
+        found[cluster] = features[np.argsort(distances[cluster])[:FEWEST_SHARING_ROWS]].mean(axis=0)
+    return fid.summarise(replace(evidence, source=Outputs({FEATURES: found})))
 
 
 def score(state: State, outputs: Outputs) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlflow_autoeval.classifiers.outputs import Outputs
+from mlflow_autoeval.data.labels import OTHER
 from mlflow_autoeval.options import Options
 
 State = dict[str, np.ndarray]  # all that a method remembers; it is stored as it is
@@ -28,8 +29,16 @@ class Labelled:
 
     @property
     def class_shares(self) -> np.ndarray:
-        counts = np.bincount(self.labels, minlength=self.outputs.log_probs.shape[1])
+        counts = np.bincount(
+            self.labels[self.labels != OTHER], minlength=self.outputs.log_probs.shape[1]
+        )
         return counts / counts.sum()
+
+    @property
+    def in_classes(self) -> "Labelled":
+        """Without the rows that belong to none of the model's classes."""
+        known = self.labels != OTHER
+        return self if known.all() else self.take(np.flatnonzero(known))
 
     def take(self, rows: np.ndarray | slice) -> "Labelled":
         return Labelled(self.outputs.take(rows), self.labels[rows])

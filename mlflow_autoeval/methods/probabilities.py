@@ -27,7 +27,8 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 def fit_temperature(reference: Labelled) -> float:
     """The temperature from 0.05 to 20 under which the labels are most likely."""
     rows = slice(_TEMPERATURE_VALUES // reference.outputs.log_probs.shape[1])
-    logits, labels = reference.outputs.log_probs[rows].astype(float), reference.labels[rows]
+    sample = Labelled(reference.outputs.only([]), reference.labels).take(rows).in_classes
+    logits, labels = sample.outputs.log_probs.astype(float), sample.labels
 
     def loss(log_temperature: float) -> float:
         shares = softmax(logits / np.exp(log_temperature))

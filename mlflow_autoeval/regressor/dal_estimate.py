@@ -1,6 +1,6 @@
 """Estimate with a fitted `dal`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -23,16 +23,20 @@ _SAMPLE_ROWS = 5000  # where no extra view limits the sample
 
 
 def estimate_dal(
-    state: State, kind: str, outputs: Outputs, sample: Outputs | None, level: float
+    state: State,
+    kind: str,
+    outputs: Outputs,
+    sample: Outputs | None,
+    level: float,
+    judges: Sequence[int] = (0, 1),
 ) -> Estimate:
-    """Both halves of the reference judge the sample, and the result is extended to every row."""
+    """The halves of the reference judge the sample, and the result is extended to every row."""
     sample = sample or outputs.take(slice(_SAMPLE_ROWS))
-    halves, group_rows = (
-        [within(f"half{fold}", state) for fold in (0, 1)],
-        int(state["group_rows"][0]),
-    )
+    halves = [within(f"half{fold}", state) for fold in judges]
+    group_rows = int(state["group_rows"][0])
     by_half = [_in_groups(half, sample, group_rows) for half in halves]
-    groups, learnt = by_half[0] + by_half[1], within("correctness", state)
+    groups = [group for each in by_half for group in each]
+    learnt = within("correctness", state)
 
     def by_row(values: Callable[[Signals], np.ndarray]) -> np.ndarray:
         return np.mean(

@@ -23,22 +23,56 @@ from mlflow_autoeval.methods.method import Labelled, State, nested
 from mlflow_autoeval.methods.probabilities import confidence
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.regressor.dal_caution import described_inputs
+from mlflow_autoeval.regressor.dal_estimate import estimate_dal
 
 _MOST_HALF_ROWS = 10_000
 _MOST_GROUP_ROWS = 512
 _CLEAN_WEIGHT = 3
+_TEST_EVERY = 10  # of so many pairs of meta-sets, one pair is kept out of the fit
 
 
 def fit_dal(
     reference: Labelled,
     meta_sets: Sequence[MetaSet],
     sets: Sequence[Labelled],
+    kind: str,
     options: Options,
     without: Collection[str] = (),
 ) -> State:
+    """Fit on most of the meta-sets, and measure the finished estimator on the others."""
+    folds = reference_folds(reference.labels)
+    # The paper's recipe draws from the whole reference, and a half must not judge its own rows.
+    sets = [
+        each.take(np.flatnonzero(folds[drawn.rows] == drawn.fold)[:_MOST_GROUP_ROWS])
+        for each, drawn in zip(sets, meta_sets, strict=True)
+    ]
+    usable = np.flatnonzero([len(each.labels) > 0 for each in sets])
+    test = usable[usable // 2 % _TEST_EVERY == _TEST_EVERY // 2]
+    test = test if len(test) else usable[-1:]
+    training = np.setdiff1d(usable, test)
+    state = _learn(
+        reference, [meta_sets[i] for i in training], [sets[i] for i in training], options, without
+    )
+    estimates = [
+        estimate_dal(state, kind, sets[i].outputs, None, 0.9, [1 - meta_sets[i].fold]).accuracy
+        for i in test
+    ]
+    return state | {
+        "set_numbers": training,
+        "test_estimates": np.array(estimates),
+        "test_accuracies": np.array([sets[i].accuracy for i in test]),
+    }
+
+
+def _learn(
+    reference: Labelled,
+    meta_sets: Sequence[MetaSet],
+    sets: Sequence[Labelled],
+    options: Options,
+    without: Collection[str],
+) -> State:
     """Each meta-set is judged by what was learnt from the other half of the reference."""
     rng, folds = np.random.default_rng(options.seed), reference_folds(reference.labels)
-    sets = [each.take(slice(_MOST_GROUP_ROWS)) for each in sets]
     halves = [
         learn_opinions(
             reference.take(np.flatnonzero(folds == fold)[:_MOST_HALF_ROWS]),
@@ -78,7 +112,7 @@ def fit_dal(
     accuracy, count = reference.accuracy, len(reference.labels)
     smoothed = (accuracy * count + 1) / (count + 2)
     return state | {
-        "group_rows": np.array([len(sets[0].labels)]),
+        "group_rows": np.array([round(np.mean([len(each.labels) for each in sets]))]),
         "outclasses_witness": np.array([_outclasses_witness(halves[0], reference, folds)]),
         "input_mean": described_inputs(reference.outputs).mean(axis=0),
         "reference_accuracy": np.array([accuracy]),
@@ -101,7 +135,7 @@ def _resampled(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.25:
         return np.arange(int(np.exp(rng.uniform(0, np.log(len(labels))))))
     weights = class_weights(rng, labels, extreme=False)
-    return rng.choice(len(labels), 3 * len(labels) // 4, p=weights / weights.sum())
+    return rng.choice(len(labels), max(1, 3 * len(labels) // 4), p=weights / weights.sum())
 
 
 def _held_out(learnt: State, groups: Sequence[Signals], sets: Sequence[Labelled]) -> State:
@@ -113,7 +147,6 @@ def _held_out(learnt: State, groups: Sequence[Signals], sets: Sequence[Labelled]
     estimates = np.array([right.mean() for right in rights], float)
     return {
         "held_out": estimates,
-        "set_scores": estimates[None],
         "set_accuracies": np.array([each.accuracy for each in sets]),
         "set_noise": np.array([np.mean(right * (1 - right)) / len(right) for right in rights]),
         "set_positions": np.array([group.mean_confidence for group in groups]),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mlflow_autoeval.classifiers.behaviour import observe_behaviour
 from mlflow_autoeval.classifiers.model import Model
 from mlflow_autoeval.classifiers.outputs import (
     FEATURES,
@@ -15,7 +16,7 @@ from mlflow_autoeval.classifiers.outputs import (
     ROTATED,
     Outputs,
 )
-from mlflow_autoeval.errors import AutoEvalError, warn
+from mlflow_autoeval.errors import AutoEvalError, is_outage, warn
 from mlflow_autoeval.metasets import recipes
 from mlflow_autoeval.metasets.backgrounds import load_backgrounds
 from mlflow_autoeval.metasets.meta_set import MetaSet, wide_shifts
@@ -43,6 +44,7 @@ class Measurements:
     reference_accuracy: float
     meta_sets: Sequence[MetaSet]
     sets: Sequence[Labelled]
+    refused_shifts: Sequence[str] = ()
 
 
 def fit(
@@ -69,12 +71,13 @@ def prepare_passes(
             f"meta_sets times meta_set_size is {count * size:,}; "
             f"the limit is {_MOST_META_SET_ROWS:,}."
         )
+    reference = reference.for_regressor(options.id_column)
     classifier = model.classifier(reference.rows, options)
     check_usable(evaluators, classifier)
-    reference, reading = match_reference(reference, model, classifier)
+    reference, reading, rule = match_reference(reference, model, classifier)
     sample = reference.rows.subset(slice(256)).batch()
     setup = classifier.calibrate(sample, reading, exact=options.precision == "float32")
-    worker = Worker(classifier, setup, load_backgrounds(options.backgrounds))
+    worker = Worker(classifier, replace(setup, rule=rule), load_backgrounds(options.backgrounds))
     return reference, Passes(worker, options.engine)
 
 
@@ -83,7 +86,8 @@ def measure(
 ) -> Measurements:
     rows, labels = reference.rows, reference.labels
     views = needed_views(evaluators, passes.worker.classifier.views)
-    meta_sets = _draw(passes, reference, options)
+    refused = _refused_shifts(passes, reference)
+    meta_sets = _draw(passes, reference, refused, options)
     outputs = passes.over_rows(rows, views - {REALIGNED} | {LOG_PROBS}, "Reference")
     accuracy = float(np.mean(passes.exact_predictions(rows, outputs) == labels))
     if accuracy == 1:
@@ -100,7 +104,7 @@ def measure(
     sets = [
         Labelled(found, labels[each.rows]) for found, each in zip(shifted, meta_sets, strict=True)
     ]
-    return Measurements(Labelled(outputs, labels), source, accuracy, meta_sets, sets)
+    return Measurements(Labelled(outputs, labels), source, accuracy, meta_sets, sets, refused)
 
 
 def learn(
@@ -114,7 +118,13 @@ def learn(
     states: dict[str, State] = {}
     for name in evaluators:
         if name == "dal":
-            states[name] = fit_dal(measured.reference, measured.meta_sets, measured.sets, options)
+            states[name] = fit_dal(
+                measured.reference,
+                measured.meta_sets,
+                measured.sets,
+                reference.rows.format.kind,
+                options,
+            )
         else:
             states[name] = fit_published(name, evidence, measured.sets, states)
     offered = passes.worker.classifier.views
@@ -128,10 +138,15 @@ def learn(
         reference_rows=len(reference.labels),
         set_shifts=[each.shifts for each in measured.meta_sets],
         states=states,
+        threshold=reference.threshold,
+        behaviour=observe_behaviour(passes.worker.classifier, passes.worker.setup),
+        refused_shifts=measured.refused_shifts,
     )
 
 
-def _draw(passes: Passes, reference: Reference, options: Options) -> list[MetaSet]:
+def _draw(
+    passes: Passes, reference: Reference, refused: Sequence[str], options: Options
+) -> list[MetaSet]:
     kind, labels = reference.rows.format.kind, reference.labels
     if options.recipe == "paper":
         return recipes.paper_recipe(labels, kind, options)
@@ -143,23 +158,41 @@ def _draw(passes: Passes, reference: Reference, options: Options) -> list[MetaSe
             [np.mean(outputs.predicted == labels[each.rows]) for outputs, each in pairs]
         )
 
-    return recipes.wide_recipe(labels, kind, _tolerated_shifts(passes, reference), probe, options)
+    names = [name for name in wide_shifts(kind) if name not in refused]
+    return recipes.wide_recipe(labels, kind, names, probe, options)
 
 
-def _tolerated_shifts(passes: Passes, reference: Reference) -> list[str]:
+def _refused_shifts(passes: Passes, reference: Reference) -> list[str]:
     """Table models may refuse what a shift makes, as a linear model refuses missing values."""
-    names = list(wide_shifts(reference.rows.format.kind))
     if reference.rows.format.kind != "table":
-        return names
+        return []
     rows, local = np.arange(min(len(reference.labels), 64)), replace(passes, engine="local")
-    for name in list(names):
+
+    def failure(shifts: dict[str, float]) -> Exception | None:
+        trials = [MetaSet(rows, seed, shifts, every_column=True) for seed in range(2)]
         try:
-            trials = [MetaSet(rows, seed, {name: 1.0}, every_column=True) for seed in range(2)]
-            local.over_meta_sets(reference.rows, trials, frozenset(), name)
+            local.over_meta_sets(reference.rows, trials, frozenset(), "Trying a shift")
         except Exception as error:  # the model's own code runs here, and may raise anything
-            _logger.debug("The model refuses the shift %r, which is left out: %s", name, error)
-            names.remove(name)
-    return names
+            return error
+        return None
+
+    refused = []
+    for name in wide_shifts("table"):
+        if failure({name: 1.0}) is None:
+            continue
+        # It is a refusal only if the model then takes clean rows, and fails on these again.
+        if (error := failure({})) is not None:
+            raise error
+        if (error := failure({name: 1.0})) is None:
+            continue
+        if is_outage(error):
+            raise error
+        reason = str(error).partition("\n")[0][:200]
+        _logger.warning(
+            "The model refuses the shift %r, so the fit leaves it out: %s", name, reason
+        )
+        refused.append(name)
+    return refused
 
 
 def _precision_change(

@@ -10,7 +10,7 @@ from typing import Any
 from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.errors import AutoEvalError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:

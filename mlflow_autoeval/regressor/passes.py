@@ -75,9 +75,9 @@ class Passes:
 
     def exact_predictions(self, rows: Rows, outputs: Outputs) -> np.ndarray:
         """The model's predictions at full precision, for a measured accuracy."""
-        predicted = outputs.predicted
+        predicted = np.array(outputs.predicted)
         if self.worker.setup.reduced_precision:
-            gaps = [np.ptp(np.sort(c.log_probs)[:, -2:], axis=1) for c in outputs.chunks()]
+            gaps = [np.abs(self.worker.setup.rule.margins(c.log_probs)) for c in outputs.chunks()]
             if len(close := np.flatnonzero(np.concatenate(gaps) < _CLOSE_CALL)):
                 exact = self.at_full_precision()
                 again = exact.over_rows(rows.subset(close), frozenset({LOG_PROBS}), "Close calls")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mlflow_autoeval.classifiers.behaviour import Behaviour
 from mlflow_autoeval.classifiers.classifier import Classifier, Setup
 from mlflow_autoeval.classifiers.outputs import (
     FEATURES,
@@ -22,7 +23,7 @@ from mlflow_autoeval.regressor.estimate import Estimate
 from mlflow_autoeval.regressor.passes import Observed
 from mlflow_autoeval.regressor.published import estimate_published
 
-ALGORITHM_VERSION = 1  # raise it when a fit would come out differently, so that none is reused
+ALGORITHM_VERSION = 2  # raise it when a fit would come out differently, so that none is reused
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,15 @@ class Regressor:
     set_shifts: Sequence[Mapping[str, float]]
     states: Mapping[str, State]
     precision_change: float | None = None
+    threshold: float | None = None
+    behaviour: Behaviour | None = None
+    refused_shifts: Sequence[str] = ()
+    algorithm_version: int = ALGORITHM_VERSION
+
+    @property
+    def follows_decisions(self) -> bool:
+        """The first algorithm took the top score for the decision, whatever the model did."""
+        return self.algorithm_version > 1
 
     def views_for(self, evaluators: Iterable[str]) -> frozenset[str]:
         return needed_views(evaluators, self.views)
@@ -49,13 +59,19 @@ class Regressor:
             return estimate_dal(state, self.format.kind, observed.outputs, observed.sample, level)
         return estimate_published(evaluator, state, observed.outputs, level)
 
+    def scored_sets(self, evaluator: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The scores, held-out estimates and accuracies of the meta-sets that judge a fit."""
+        state = self.states[evaluator]
+        if "test_estimates" in state:
+            return state["test_estimates"], state["test_estimates"], state["test_accuracies"]
+        return state["set_scores"][0], state["held_out"], state["set_accuracies"]
+
     def held_out_quality(self, evaluator: str) -> dict[str, float]:
         """RMSE on meta-sets left out of the fit, and how the score correlates with accuracy."""
-        state = self.states[evaluator]
-        accuracies, scores = state["set_accuracies"], state["set_scores"][0]
+        scores, estimates, accuracies = self.scored_sets(evaluator)
         varied = np.ptp(scores) > 0 and np.ptp(accuracies) > 0
         return {
-            "heldout_rmse": float(np.sqrt(np.mean((state["held_out"] - accuracies) ** 2))),
+            "heldout_rmse": float(np.sqrt(np.mean((estimates - accuracies) ** 2))),
             "correlation": float(np.corrcoef(scores, accuracies)[0, 1]) if varied else 0.0,
         }
 

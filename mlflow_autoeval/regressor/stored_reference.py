@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.files import read_npy
 from mlflow_autoeval.data.formats import format_from_json, format_to_json
 from mlflow_autoeval.data.rows import InputFormat, Rows
+from mlflow_autoeval.data.table_format import TableFormat
 from mlflow_autoeval.regressor.manifest import listed_file, opened_manifest, write_manifest
-from mlflow_autoeval.regressor.reference import Reference
+from mlflow_autoeval.regressor.reference import Reference, as_frame
 
 _IN_PARQUET = ("table", "text")
 
@@ -28,6 +28,8 @@ def save_reference(reference: Reference, folder: Path) -> None:
     content = {
         "digest": reference.digest,
         "classes": list(reference.classes),
+        "threshold": reference.threshold,
+        "pos_label": reference.pos_label,
         "input": format_to_json(reference.rows.format),
     }
     write_manifest(folder, "reference", content)
@@ -47,12 +49,14 @@ def load_reference(folder: Path, name: str) -> Reference:
             manifest["classes"],
             rows("training_rows") if f"training_rows{suffix}" in manifest["files"] else None,
             manifest["digest"],
+            manifest.get("threshold"),
+            manifest.get("pos_label"),
         )
 
 
 def _save_rows(rows: Rows, stem: Path) -> None:
     if rows.format.kind in _IN_PARQUET:
-        frame = pd.DataFrame(rows.batch()).rename(columns=str)
+        frame = as_frame(rows.format, rows.batch()).rename(columns=str)
         frame.to_parquet(stem.with_suffix(".parquet"), index=False)
         return
     first = rows.subset(slice(1)).batch()
@@ -67,5 +71,7 @@ def _save_rows(rows: Rows, stem: Path) -> None:
 
 
 def _load_rows(path: Path, input_format: InputFormat) -> Rows:
+    if isinstance(input_format, TableFormat):
+        return Rows.of_batch(input_format, input_format.restored(collect(path).items))
     batch = input_format.items(collect(path)) if path.suffix == ".parquet" else read_npy(path)
     return Rows.of_batch(input_format, batch)

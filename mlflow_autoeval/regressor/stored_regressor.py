@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from mlflow_autoeval.classifiers.classifier import Setup
+from mlflow_autoeval.classifiers.decisions import DecisionRule
 from mlflow_autoeval.classifiers.scores import ScoreReading
 from mlflow_autoeval.data.files import read_npz
 from mlflow_autoeval.data.formats import format_from_json, format_to_json
 from mlflow_autoeval.methods.method import State, nested, within
 from mlflow_autoeval.regressor.manifest import listed_file, opened_manifest, write_manifest
-from mlflow_autoeval.regressor.regressor import ALGORITHM_VERSION, Regressor
+from mlflow_autoeval.regressor.regressor import Regressor
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,16 @@ def save_regressor(regressor: Regressor, origin: Origin, folder: Path) -> None:
         arrays |= nested(name, state)
     np.savez(folder / "arrays.npz", allow_pickle=False, **arrays)
     content = {
-        "algorithm_version": ALGORITHM_VERSION,
+        "algorithm_version": regressor.algorithm_version,
         "origin": asdict(origin),
         "evaluators": list(regressor.states),
         "input": format_to_json(regressor.format),
         "classes": list(regressor.classes),
         "scores": asdict(setup.reading),
+        "threshold": regressor.threshold,
+        "decision": {"positive": setup.rule.positive, "cut": setup.rule.cut},
+        "behaviour": regressor.behaviour,
+        "refused_shifts": list(regressor.refused_shifts),
         "precision": "bfloat16" if setup.reduced_precision else "float32",
         "precision_change": regressor.precision_change,
         "views": sorted(regressor.views),
@@ -55,6 +60,7 @@ def load_regressor(folder: Path, name: str) -> tuple[Regressor, Origin]:
             ScoreReading(**manifest["scores"]),
             manifest["precision"] == "bfloat16",
             [channels[str(i)] for i in range(len(channels))],
+            DecisionRule(manifest["classes"], **manifest.get("decision", {})),
         )
         regressor = Regressor(
             format=format_from_json(manifest["input"]),
@@ -67,5 +73,9 @@ def load_regressor(folder: Path, name: str) -> tuple[Regressor, Origin]:
             set_shifts=manifest["set_shifts"],
             states={evaluator: within(evaluator, arrays) for evaluator in manifest["evaluators"]},
             precision_change=manifest["precision_change"],
+            threshold=manifest.get("threshold"),
+            behaviour=manifest.get("behaviour"),
+            refused_shifts=manifest.get("refused_shifts", ()),
+            algorithm_version=manifest["algorithm_version"],
         )
         return regressor, Origin(**manifest["origin"])

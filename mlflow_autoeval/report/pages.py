@@ -32,7 +32,7 @@ def batch_page(assessment: Assessment, batch_name: str) -> str:
         estimate=estimate,
         rows=len(assessment.observed.rows),
         verdict=verdict(assessment),
-        limit=assessment.gate(lead).limit,
+        limit=assessment.gate(lead).limit.accuracy,
         level=assessment.options[lead].confidence_level,
         reference=regressor.reference_accuracy,
         change=change(estimate.accuracy, regressor.reference_accuracy),
@@ -41,8 +41,10 @@ def batch_page(assessment: Assessment, batch_name: str) -> str:
 
 
 def regressor_page(regressor: Regressor) -> str:
-    accuracies = next(iter(regressor.states.values()))["set_accuracies"]
-    severities = pd.DataFrame(list(regressor.set_shifts)).fillna(0)
+    state = next(iter(regressor.states.values()))
+    accuracies = state["set_accuracies"]
+    fitted_on = state.get("set_numbers", range(len(accuracies)))
+    severities = pd.DataFrame([regressor.set_shifts[number] for number in fitted_on]).fillna(0)
     # Each set counts for its strongest shift, or a mild one would be blamed for its company.
     strongest = severities.idxmax(axis=1)[severities.max(axis=1) > 0]
     shifts = [
@@ -77,6 +79,7 @@ def _detail(assessment: Assessment, breakdown: Breakdown) -> dict[str, Any]:
     rows = assessment.observed.rows.subset(doubtful)
     samples = _samples(rows) if assessment.options["dal"].log_samples else [{}] * len(rows)
     predicted = classes[assessment.observed.outputs.take(doubtful).predicted]
+    ids = rows.ids if assessment.may_log_ids else rows.positions.tolist()
     similarity = breakdown.similarity / breakdown.similarity.max()
     return {
         "sets": list(zip(state["set_positions"], state["set_accuracies"], similarity, strict=True))[
@@ -89,7 +92,7 @@ def _detail(assessment: Assessment, breakdown: Breakdown) -> dict[str, Any]:
         "per_class": per_class.iloc[shown].sort_values("f1").to_dict("records"),
         "classes": list(classes[shown]),
         "confusion": breakdown.confusion[np.ix_(shown, shown)].tolist(),
-        "doubtful": list(zip(rows.ids, predicted, breakdown.right[doubtful], samples, strict=True)),
+        "doubtful": list(zip(ids, predicted, breakdown.right[doubtful], samples, strict=True)),
     }
 
 

@@ -13,13 +13,12 @@ _BLUE, _RED, _GREY = "#2272b4", "#c82d4c", "#6b7785"
 
 
 def score_plot(regressor: Regressor, evaluator: str) -> Figure:
-    state, quality = regressor.states[evaluator], regressor.held_out_quality(evaluator)
+    scores, _, accuracies = regressor.scored_sets(evaluator)
+    quality = regressor.held_out_quality(evaluator)
     figure = Figure((6, 4.2))
     figure.subplots_adjust(0.13, 0.12, 0.97, 0.92)
     axes = figure.subplots()
-    axes.scatter(
-        state["set_scores"][0], state["set_accuracies"], 12, _BLUE, alpha=0.6, linewidths=0
-    )
+    axes.scatter(scores, accuracies, 12, _BLUE, alpha=0.6, linewidths=0)
     axes.set(
         xlabel="held-out estimate" if evaluator == "dal" else "score",
         ylabel="accuracy of the meta-set",
@@ -32,7 +31,7 @@ def score_plot(regressor: Regressor, evaluator: str) -> Figure:
 
 def timeline_plot(timeline: pd.DataFrame) -> Figure:
     figure = Figure((9, 4.2), layout="constrained")
-    axes, steps = figure.subplots(), timeline.step.to_numpy()
+    axes, steps = figure.subplots(), timeline.index
     axes.fill_between(
         steps,
         timeline.accuracy_lower,
@@ -48,9 +47,10 @@ def timeline_plot(timeline: pd.DataFrame) -> Figure:
     if timeline.actual_accuracy.notna().any():
         axes.plot(steps, timeline.actual_accuracy, "x", color="black", label="actual", zorder=3)
     if len(alerts := timeline[timeline.alert]):
-        axes.plot(alerts.step, alerts.estimated_accuracy, "o", color=_RED, label="alert")
+        lowest = alerts[["estimated_accuracy", "actual_accuracy"]].min(axis=1)
+        axes.plot(alerts.index, lowest, "o", color=_RED, label="alert")
     shown = timeline.iloc[:: math.ceil(len(timeline) / 12)]
-    axes.set_xticks(shown.step, shown.batch.str[:24], rotation=30, ha="right", parse_math=False)
+    axes.set_xticks(shown.index, shown.batch.str[:24], rotation=30, ha="right", parse_math=False)
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.set_ylabel("accuracy")
     figure.legend(loc="outside upper center", ncols=6, frameon=False)

@@ -8,16 +8,19 @@ import mlflow
 import numpy as np
 from mlflow.exceptions import MlflowException
 
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.labels import class_indices
+from mlflow_autoeval.data.table_files import WORKBOOK_SUFFIXES
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.report.verdict import audit_markdown
+from mlflow_autoeval.tracking.caller_state import untouched_random_state
 from mlflow_autoeval.tracking.estimators import get_ready
 from mlflow_autoeval.tracking.models import resolve_model
 from mlflow_autoeval.tracking.results import describe_run
-from mlflow_autoeval.tracking.runs import log_metrics, own_run, untouched_random_state
+from mlflow_autoeval.tracking.runs import is_logged, link_to_model, log_metrics, needing, own_run
 from mlflow_autoeval.workflows.audit_sheet import in_audit_order, read_sheet, write_sheet
+from mlflow_autoeval.workflows.gate import Limit
 from mlflow_autoeval.workflows.spot_check import Sample, choose_rows, combine
 
 _PLAN = "audit/plan.json"
@@ -46,8 +49,10 @@ def audit(
             "exists, and may hold labels" if path.exists() else "is in a folder that does not exist"
         )
         raise AutoEvalError(f"{path} {fault}. Choose another output.")
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise AutoEvalError(f"The sheet is written as CSV, so name it {path.with_suffix('.csv')}.")
     with untouched_random_state():
-        tracked, collection = resolve_model(model), collect(data)
+        tracked, collection = resolve_model(model), collect(data).with_ids(parsed.id_column)
         with own_run("autoeval audit") as run_id:
             ready = get_ready(tracked, {"dal": parsed}, collection)
             observed = ready.estimator.observe(ready.rows)
@@ -64,21 +69,43 @@ def audit(
                 "predicted": predicted.tolist(),
                 "classes": list(assessment.regressor.classes),
                 "model_id": tracked.logged_id,
+                "limits": {"min_accuracy": parsed.min_accuracy, "max_drop": parsed.max_drop},
             }
             mlflow.log_dict(plan, _PLAN)
-            log_metrics(run_id, assessment.metrics("dal"), model_id=tracked.logged_id)
+            log_metrics(
+                run_id, assessment.metrics("dal"), model_id=link_to_model(run_id, tracked.logged_id)
+            )
             write_sheet(path, run_id, rows, by_position=collection.ids.has_duplicates)
     return path
 
 
 def audit_result(
-    sheet: str | os.PathLike[str], *, confidence_level: float = 0.9
+    sheet: str | os.PathLike[str],
+    *,
+    confidence_level: float = 0.9,
+    min_accuracy: float | None = None,
+    max_drop: float | None = None,
 ) -> dict[str, float]:
-    """Read a filled-in audit sheet, and log and return an unbiased accuracy with its interval."""
-    level = Options(confidence_level=confidence_level).confidence_level
+    """Read a filled-in audit sheet, and log and return an unbiased accuracy with its interval.
+
+    With a limit, given here or to `audit`, the labels decide the run's gate.
+    """
+    options = Options(
+        confidence_level=confidence_level, min_accuracy=min_accuracy, max_drop=max_drop
+    )
+    return settle_audit(sheet, options)[0]
+
+
+def settle_audit(
+    sheet: str | os.PathLike[str], options: Options
+) -> tuple[dict[str, float], str | None]:
+    """The audit's metrics, and its gate if it has a limit."""
+    level = options.confidence_level
     run_id, labels = read_sheet(Path(sheet))
     try:
-        plan = mlflow.artifacts.load_dict(f"{mlflow.get_run(run_id).info.artifact_uri}/{_PLAN}")
+        with needing("READ on the audit's experiment"):
+            run = mlflow.get_run(run_id)
+        plan = mlflow.artifacts.load_dict(f"{run.info.artifact_uri}/{_PLAN}")
     except (MlflowException, OSError) as error:
         raise AutoEvalError(
             f"The audit's run {run_id} is not in the tracking store {mlflow.get_tracking_uri()}. "
@@ -94,6 +121,13 @@ def audit_result(
         "audit/accuracy_upper": result.upper,
         "audit/labels": float(result.labels),
     }
-    log_metrics(run_id, metrics, model_id=plan["model_id"])
-    describe_run(run_id, audit_markdown(result, sample.batch_estimate, level), {})
-    return metrics
+    if (options.min_accuracy, options.max_drop) == (None, None):
+        options = Options(**plan.get("limits", {}))
+    limit = Limit.of(run.data.metrics["dal/reference_accuracy"], options)
+    gate = limit.status(result.lower, result.upper) if limit.requested else None
+    with needing("EDIT on the audit's experiment"):
+        model_id = plan["model_id"] if is_logged(plan["model_id"]) else None
+        log_metrics(run_id, metrics, model_id=link_to_model(run_id, model_id))
+        markdown = audit_markdown(result, sample.batch_estimate, level, limit)
+        describe_run(run_id, markdown, {"autoeval.gate": gate} if gate else {})
+    return metrics, gate

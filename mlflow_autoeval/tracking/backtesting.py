@@ -7,18 +7,20 @@ from typing import Any
 import mlflow
 import pandas as pd
 
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.csv_file import spreadsheet_safe
+from mlflow_autoeval.data.targets import split_labels
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.evaluator_names import checked_evaluators
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.regressor.regressor import usable_evaluators
 from mlflow_autoeval.report.plots import backtest_plot
+from mlflow_autoeval.tracking.caller_state import untouched_random_state
 from mlflow_autoeval.tracking.estimators import get_ready
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
 from mlflow_autoeval.tracking.references import find_reference
 from mlflow_autoeval.tracking.regressors import open_regressor
-from mlflow_autoeval.tracking.runs import log_metrics, own_run, untouched_random_state
+from mlflow_autoeval.tracking.runs import link_to_model, log_metrics, own_run
 from mlflow_autoeval.workflows.backtest import batch_records, ranking
 
 
@@ -47,7 +49,10 @@ def backtest(
     with untouched_random_state():
         tracked = resolve_model(model)
         pairs = (batch if isinstance(batch, tuple) else (batch, None) for batch in batches.values())
-        labelled = [collect(data).split_labels(targets) for data, targets in pairs]
+        labelled = [
+            split_labels(collect(data).with_ids(parsed.id_column), targets)
+            for data, targets in pairs
+        ]
         names = checked_evaluators(
             _all_usable(tracked, parsed) if evaluators is None else evaluators
         )
@@ -55,7 +60,9 @@ def backtest(
             for name, (collection, labels) in zip(batches, labelled, strict=True):
                 ready = get_ready(tracked, dict.fromkeys(names, parsed), collection, labels)
                 parsed = replace(parsed, regressor=ready.regressor_uri)
-                assessment = ready.estimator.assess(ready.estimator.observe(ready.rows), labels)
+                assessment = ready.estimator.assess(
+                    ready.estimator.observe(ready.rows), ready.labels
+                )
                 records += batch_records(str(name), assessment)
             estimates = pd.DataFrame(records)
             table = ranking(estimates)
@@ -67,7 +74,7 @@ def backtest(
                 backtest_plot(estimates, table), "backtest/estimate_against_truth.png"
             )
             errors = dict(zip(table.evaluator + "/backtest_rmse", table.rmse, strict=True))
-            log_metrics(run_id, errors, model_id=tracked.logged_id)
+            log_metrics(run_id, errors, model_id=link_to_model(run_id, tracked.logged_id))
     table.attrs["run_id"] = run_id
     return table
 

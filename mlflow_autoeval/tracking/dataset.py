@@ -1,7 +1,9 @@
 """An MLflow dataset that carries any of our inputs, unconverted, to an evaluator."""
 
+import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,13 +16,15 @@ from mlflow.data.pyfunc_dataset_mixin import PyFuncConvertibleDatasetMixin, PyFu
 
 from mlflow_autoeval.data.collection import (
     Collection,
-    collect,
     select,
     short_digest,
     spread,
 )
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.datasets import as_array
-from mlflow_autoeval.tracking.runs import untouched_random_state
+from mlflow_autoeval.data.files import IMAGE_SUFFIXES
+from mlflow_autoeval.data.targets import split_labels
+from mlflow_autoeval.tracking.caller_state import untouched_random_state
 
 
 class RowsDataset(Dataset, PyFuncConvertibleDatasetMixin):
@@ -32,29 +36,41 @@ class RowsDataset(Dataset, PyFuncConvertibleDatasetMixin):
         name: str | None = None,
         digest: str | None = None,
         source: Any = None,
+        id_column: str | None = None,
     ) -> None:
         with untouched_random_state():
-            self.collection, self.labels = collect(data), None
-            path = self.collection.path
+            self.collection, self.labels = collect(data).with_ids(id_column), None
             if targets is not None:
-                self.collection, self.labels = self.collection.split_labels(targets)
+                self.collection, self.labels = split_labels(self.collection, targets)
+            path = self.collection.path
+            if path and path.suffix.lower() in IMAGE_SUFFIXES:
+                path = None  # a single image's name is its row's id
             name = name or (path.absolute().name.replace('"', "'") if path else "dataset")
+            # A file store keeps a metric's dataset in a line that it splits at spaces.
+            name = re.sub(r"\s", "_", name)
             super().__init__(
                 source or CodeDatasetSource({"path": str(path)} if path else {}), name, digest
             )
 
     @classmethod
-    def of(cls, data: Any, targets: Any) -> "RowsDataset":
+    def of(cls, data: Any, targets: Any, id_column: str | None) -> "RowsDataset":
         """Any data. One of MLflow's datasets keeps its name, digest, source and targets."""
         if not isinstance(data, Dataset):
-            return cls(data, targets)
+            return cls(data, targets, id_column=id_column)
         rows = next(
             (getattr(data, a) for a in ("collection", "df", "features", "ds") if hasattr(data, a)),
             data,
         )
         own = data.labels if isinstance(data, cls) else getattr(data, "targets", None)
         targets = own if targets is None else targets
-        return cls(rows, targets, name=data.name, digest=data.digest, source=data.source)
+        return cls(
+            rows,
+            targets,
+            name=data.name,
+            digest=data.digest,
+            source=data.source,
+            id_column=id_column,
+        )
 
     def _compute_digest(self) -> str:
         """MLflow's own digests read only the first few images, and so collide."""
@@ -91,6 +107,10 @@ def _content(collection: Collection) -> Iterator[Any]:
         for name, found in zip(collection.ids, map(os.stat, items), strict=True):
             yield f"{name} {found.st_size} {found.st_mtime_ns}"
         return
+    if collection.delimiter and collection.path:
+        with collection.path.open("rb") as file:
+            yield hashlib.file_digest(file, "sha256").digest()
+        return
     for part in (items[name] for name in items) if isinstance(items, pd.DataFrame) else [items]:
         if isinstance(part, np.ndarray) and part.dtype != object:
             step = max(1, 2**24 // max(part[:1].nbytes, 1))
@@ -99,5 +119,11 @@ def _content(collection: Collection) -> Iterator[Any]:
             yield pd.util.hash_pandas_object(part, index=False).to_numpy()
         else:
             cells = part.to_numpy() if isinstance(part, pd.Series) else part
-            for cell in map(as_array, select(cells, spread(len(cells), 64))):
-                yield repr(cell.tolist()) if cell.dtype == object else cell.tobytes()
+            yield from map(_cell_content, select(cells, spread(len(cells), 64)))
+
+
+def _cell_content(cell: Any) -> str | bytes:
+    if isinstance(cell, list):  # it may be ragged
+        return repr(cell)
+    values = as_array(cell)
+    return repr(values.tolist()) if values.dtype == object else values.tobytes()

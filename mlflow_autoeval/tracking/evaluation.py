@@ -12,13 +12,14 @@ from mlflow.models.evaluation import EvaluationResult
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.evaluator_names import checked_evaluators
 from mlflow_autoeval.options import Options
+from mlflow_autoeval.tracking.caller_state import untouched_random_state
 from mlflow_autoeval.tracking.dataset import RowsDataset
 from mlflow_autoeval.tracking.estimators import get_ready
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
-from mlflow_autoeval.tracking.results import log_report, log_verdict
-from mlflow_autoeval.tracking.runs import log_metrics, untouched_random_state
+from mlflow_autoeval.tracking.results import free_artifact_path, log_report, log_verdict
+from mlflow_autoeval.tracking.runs import active_or_own_run, link_to_model, log_metrics
 from mlflow_autoeval.tracking.wrapper import current_call
-from mlflow_autoeval.workflows.assessment import checked_segments
+from mlflow_autoeval.workflows.estimator import checked_segments
 from mlflow_autoeval_entry_points import EVALUATORS, MODEL_TYPE
 
 
@@ -46,20 +47,25 @@ def evaluate_through(
         {name: config.get(name, {}) for name in ours}, predictions if model is None else None
     )
     with untouched_random_state():
-        rows = RowsDataset.of(data, kwargs.get("targets"))
-        special = kwargs.get("model_config") or kwargs.get("env_manager", "local") != "local"
-        call = Call(None if special else resolve_model(model), rows, options)
+        id_column = next((each.id_column for each in options.values() if each.id_column), None)
+        rows = RowsDataset.of(data, kwargs.get("targets"), id_column)
+        served = kwargs.get("env_manager", "local") != "local"
+        tracked = None if served else resolve_model(model, kwargs.get("model_config"))
         kwargs["evaluator_config"] = {
             name: {} if name in ours else value for name, value in config.items()
         }
-        if alone:
-            data = rows
-            kwargs |= {"model_type": MODEL_TYPE, "targets": None, "predictions": None}
-            if call.model is not None and model is not None:
-                model = call.model.pyfunc if call.model.logged_id else _never_called
-        token = current_call.set(call)
+        token = current_call.set(Call(tracked, rows, options))
         try:
-            return stock(model, data, **kwargs)
+            with active_or_own_run() as run_id:
+                if not alone:
+                    return stock(model, data, **kwargs)
+                kwargs |= {"model_type": MODEL_TYPE, "targets": None, "predictions": None}
+                if tracked is not None and model is not None:
+                    # MLflow links whatever model it is given, which needs more than READ on it.
+                    may_link = link_to_model(run_id, tracked.logged_id)
+                    model = tracked.pyfunc if may_link else _never_called
+                    kwargs["model_config"] = None
+                return stock(model, rows, **kwargs)
         finally:
             current_call.reset(token)
 
@@ -83,7 +89,9 @@ def evaluate(
     result = call.results[name]
     if model_id is None:  # otherwise MLflow logs what we return
         links = {"dataset_name": dataset.name, "dataset_digest": dataset.digest}
-        log_metrics(run_id, result.metrics, model_id=tracked.logged_id, **links)
+        log_metrics(
+            run_id, result.metrics, model_id=link_to_model(run_id, tracked.logged_id), **links
+        )
     return result
 
 
@@ -91,15 +99,19 @@ def _run_group(call: Call, tracked: TrackedModel, name: str, dataset: Any, run_i
     group = {
         n: options for n, options in call.options.items() if _same_fit(options, call.options[name])
     }
-    segments = checked_segments(call.data.collection, next(iter(group.values())))
-    ready = get_ready(tracked, group, call.data.collection, call.data.labels)
+    shared = next(iter(group.values()))
+    collection = call.data.collection.with_ids(shared.id_column)
+    segments = checked_segments(collection, shared)
+    ready = get_ready(tracked, group, collection, call.data.labels)
     # Without the wrapper each evaluator is called alone, and all that they share is the dataset.
     earlier = vars(dataset).setdefault("autoeval_assessments", [])
     observed = ready.estimator.reusable_pass(earlier) or ready.estimator.observe(ready.rows)
-    assessment = ready.estimator.assess(observed, call.data.labels, segments)
-    path = _artifact_path(dataset, tracked)
+    assessment = ready.estimator.assess(observed, ready.labels, segments)
+    if not earlier:
+        dataset.autoeval_path = free_artifact_path(run_id, _artifact_path(dataset, tracked))
+    path, leads = dataset.autoeval_path, "dal" in group or not earlier
     artifacts = log_report(run_id, assessment, dataset.name, path)
-    log_verdict(run_id, assessment, ready.regressor_uri, path, leads="dal" in group or not earlier)
+    log_verdict(run_id, assessment, dataset.name, ready.regressor_uri, path, leads=leads)
     earlier.append(assessment)
     for each in group:
         call.results[each] = EvaluationResult(assessment.metrics(each), artifacts)
@@ -108,7 +120,7 @@ def _run_group(call: Call, tracked: TrackedModel, name: str, dataset: Any, run_i
 def _artifact_path(dataset: Any, tracked: TrackedModel) -> str:
     """A run may hold evaluations of several batches and models, which must not overwrite."""
     parts = [dataset.name[:40], str(dataset.digest)[:8]]
-    parts += [] if tracked.model.is_absent else [str(tracked.identity)[-6:]]
+    parts += [] if tracked.model.is_absent else [(tracked.identity or tracked.function_name)[-6:]]
     return "autoeval/" + re.sub(r"[^\w-]+", "_", "-".join(parts), flags=re.ASCII)
 
 
@@ -119,19 +131,20 @@ def _parsed(configs: Mapping[str, Mapping[str, Any]], predictions: Any) -> dict[
     }
     # A reference named for one evaluator serves the others too.
     donor = next((each for each in options.values() if each.reference is not None), None)
+    if donor is None:
+        return options
+    given = {key: each for key, each in donor.of_stage("reference").items() if each is not None}
     return {
-        name: replace(each, **donor.of_stage("reference"))
-        if donor and each.reference is None
-        else each
+        name: replace(each, **given) if each.reference is None else each
         for name, each in options.items()
     }
 
 
 def _same_fit(one: Options, other: Options) -> bool:
-    keys = [*one.of_stage("reference"), *one.of_stage("fit"), "regressor"]
+    keys = [*one.of_stage("reference"), *one.of_stage("fit"), "regressor", "id_column"]
     pairs = ((getattr(one, key), getattr(other, key)) for key in keys)
     return all(
-        a is b or (isinstance(a, str | int) and isinstance(b, str | int) and a == b)
+        a is b or (isinstance(a, str | int | float) and isinstance(b, str | int | float) and a == b)
         for a, b in pairs
     )
 

@@ -1,17 +1,26 @@
 """The regressor as a pyfunc model."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from mlflow.exceptions import MlflowException
 
-from mlflow_autoeval.data.collection import collect
+from mlflow_autoeval.data.collection import Collection
+from mlflow_autoeval.data.containers import collect
+from mlflow_autoeval.data.image_format import ImageFormat, image_items
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.regressor.stored_regressor import load_regressor
+from mlflow_autoeval.tracking.caller_state import untouched_random_state
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
-from mlflow_autoeval.tracking.runs import untouched_random_state
-from mlflow_autoeval.workflows.assessment import Estimator
+from mlflow_autoeval.tracking.signature import UNSET
+from mlflow_autoeval.workflows.estimator import Estimator
+
+_SERVED_MARK = "__pyfunc_model_path__"  # MLflow's scoring server sets this private variable
+_SERVED_FOLDER = "MLFLOW_AUTOEVAL_SERVED_FOLDER"
 
 
 class RegressorModel:
@@ -21,16 +30,39 @@ class RegressorModel:
 
     def predict(self, batch: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """One row, whose columns are the metric keys."""
+        try:
+            return self._estimated(batch, params)
+        except AutoEvalError as error:
+            if _SERVED_MARK not in os.environ:
+                raise
+            # The server shows its caller the message of no other kind of error.
+            raise MlflowException.invalid_parameter_value(str(error)) from error
+
+    def _estimated(self, batch: Any, params: dict[str, Any] | None) -> pd.DataFrame:
         with untouched_random_state():
-            rows = self._regressor.format.read(collect(batch))
-            options = dict.fromkeys(self._regressor.states, Options.parse(params or {}))
+            rows = self._regressor.format.read(self._collected(batch))
+            given = {key: each for key, each in (params or {}).items() if each != UNSET.get(key)}
+            options = dict.fromkeys(self._regressor.states, Options.parse(given))
             estimator = Estimator.of(
                 self._regressor, self._loaded_classifier().model, rows, options
             )
+            if not estimator.model_is_unchanged():
+                raise AutoEvalError(
+                    "The regressor's classifier no longer answers as it did. Fit a new regressor."
+                )
             assessment = estimator.assess(estimator.observe(rows))
         return pd.DataFrame(
             [{k: v for name in options for k, v in assessment.metrics(name).items()}]
         )
+
+    def _collected(self, batch: Any) -> Collection:
+        _check_may_read(batch)
+        # JSON gives a table as a dict of columns.
+        collection = collect(pd.DataFrame(batch) if isinstance(batch, Mapping) else batch)
+        if _SERVED_MARK in os.environ and isinstance(self._regressor.format, ImageFormat):
+            for item in image_items(collection):
+                _check_may_read(item.get("path") if isinstance(item, Mapping) else item)
+        return collection
 
     def _loaded_classifier(self) -> TrackedModel:
         if self._classifier is None:
@@ -42,6 +74,18 @@ class RegressorModel:
                 )
             self._classifier = found
         return self._classifier
+
+
+def _check_may_read(item: Any) -> None:
+    """A server's callers must not be able to make it read its own files."""
+    if _SERVED_MARK not in os.environ or not isinstance(item, str | os.PathLike):
+        return
+    folder = os.environ.get(_SERVED_FOLDER)
+    if not (folder and Path(item).expanduser().resolve().is_relative_to(Path(folder).resolve())):
+        raise AutoEvalError(
+            f"A served regressor reads files only below the folder in {_SERVED_FOLDER}. Post the "
+            "rows themselves, or set that variable for the server."
+        )
 
 
 def _load_pyfunc(path: str) -> RegressorModel:

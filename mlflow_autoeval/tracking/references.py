@@ -1,12 +1,12 @@
 """Log a reference, link it to a classifier, and find it again."""
 
-import json
 import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from time import time
 from typing import Any
@@ -16,18 +16,20 @@ from mlflow.data.code_dataset_source import CodeDatasetSource
 from mlflow.data.meta_dataset import MetaDataset
 from mlflow.exceptions import MlflowException
 
+from mlflow_autoeval.classifiers.behaviour import behaves_alike
+from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.reference import Reference, prepare_reference
+from mlflow_autoeval.regressor.reference import Reference, behaviour_on, prepare_reference
 from mlflow_autoeval.regressor.stored_reference import (
     is_stored_reference,
     load_reference,
     save_reference,
 )
+from mlflow_autoeval.tracking.caller_state import untouched_random_state
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
-from mlflow_autoeval.tracking.runs import all_experiment_ids, own_run, untouched_random_state
-
-_LINK_TAG = "autoeval.reference"
+from mlflow_autoeval.tracking.reference_links import Link, find_links, write_link
+from mlflow_autoeval.tracking.runs import active_or_own_run
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,24 @@ class FoundReference:
     """`load` may download it, which an estimate with a fitted regressor never needs."""
 
     digest: str
-    load: Callable[[], Reference]
+    read: Callable[[], Reference]
     uri: str | None = None
+    threshold: float | None = None
+    pos_label: str | None = None
 
-    def holding(self, reference: Reference) -> "FoundReference":
-        return FoundReference(self.digest, lambda: reference, self.uri)
+    @classmethod
+    def of(cls, reference: Reference, uri: str | None = None) -> "FoundReference":
+        return cls(
+            reference.digest, lambda: reference, uri, reference.threshold, reference.pos_label
+        )
+
+    def load(self) -> Reference:
+        return replace(self.read(), threshold=self.threshold, pos_label=self.pos_label)
+
+    def deciding_by(self, options: Options) -> "FoundReference":
+        """The same rows serve for any threshold."""
+        given = {name: getattr(options, name) for name in ("threshold", "pos_label")}
+        return replace(self, **{name: each for name, each in given.items() if each is not None})
 
 
 def log_reference(
@@ -51,6 +66,10 @@ def log_reference(
     preprocess: Any = None,
     train_data: Any = None,
     predictions: Any = None,
+    decisions: str | None = None,
+    threshold: float | None = None,
+    pos_label: Any = None,
+    id_column: str | None = None,
 ) -> str:
     """Log labelled data that the model was not trained on, link it to the model, return its URI.
 
@@ -62,6 +81,11 @@ def log_reference(
         preprocess: For raw images: resize, crop, mean and std, or a torchvision transform.
         train_data: Unlabelled training rows, the source distribution for dal-f, fid and kcfca.
         predictions: With no model, the column or columns of class scores.
+        decisions: With no model, the column of what was decided.
+        threshold: Of two classes, the score from which the positive one is predicted. By default
+            the model's own `predict` decides, or else the top score.
+        pos_label: The positive class. By default the second.
+        id_column: A column that names rows, and so is no feature.
     """
     options = Options(
         reference=data,
@@ -70,6 +94,10 @@ def log_reference(
         preprocess=preprocess,
         train_data=train_data,
         predictions=predictions,
+        decisions=decisions,
+        threshold=threshold,
+        pos_label=pos_label,
+        id_column=id_column,
     )
     if data is None:
         raise AutoEvalError(
@@ -78,68 +106,64 @@ def log_reference(
     with untouched_random_state():
         tracked = resolve_model(model)
         found = find_reference(tracked, options)
-        with nullcontext() if mlflow.active_run() else own_run("autoeval reference"):
+        with active_or_own_run("autoeval reference"):
             return publish_reference(tracked, found)
 
 
 def find_reference(tracked: TrackedModel, options: Options) -> FoundReference:
     data = options.reference
     if data is None:
-        return _linked(tracked, options)
+        return _linked(tracked, options).deciding_by(options)
     if isinstance(data, tuple) and len(data) == 2 and options.targets is None:
-        data, options = data[0], Options(**options.of_stage("reference") | {"targets": data[1]})
+        data, options = data[0], replace(options, targets=data[1])
     is_location = isinstance(data, str | os.PathLike)
     with _on_disk(os.fspath(data)) if is_location else nullcontext(data) as local:
         if is_location and is_stored_reference(local):
             _refuse_keywords(options, f"The reference {data}")
             reference = load_reference(local, str(data))
-            return FoundReference(
-                reference.digest, lambda: reference, None if local == Path(data) else data
-            )
+            uri = None if local == Path(data) else data
+            return FoundReference.of(reference, uri).deciding_by(options)
         reference = prepare_reference(tracked.model, local, options)
-    return FoundReference(reference.digest, lambda: reference)
+    return FoundReference.of(reference)
 
 
 def publish_reference(tracked: TrackedModel, found: FoundReference) -> str:
     """Upload to the active run if need be. The link comes last, so it never leads to a part."""
     uri = found.uri
     if uri is None:
-        path = f"autoeval/reference-{found.digest[:12]}"
+        name = short_digest([f"{found.digest} {found.threshold} {found.pos_label}"])
+        path = f"autoeval/reference-{name[:12]}"
         with tempfile.TemporaryDirectory() as folder:
             save_reference(found.load(), Path(folder))
             mlflow.log_artifacts(folder, path)
         uri = f"runs:/{mlflow.active_run().info.run_id}/{path}"  # type: ignore[union-attr]
     dataset = MetaDataset(CodeDatasetSource({"uri": uri}), "reference", found.digest)  # type: ignore[abstract]
     mlflow.log_input(dataset, context="reference")
-    link = json.dumps({"uri": uri, "digest": found.digest, "time": time()})
-    if tracked.logged_id:
-        mlflow.set_logged_model_tags(tracked.logged_id, {_LINK_TAG: link})
-    elif tracked.identity and not tracked.model.is_absent:
-        mlflow.set_tag(f"{_LINK_TAG}.{tracked.identity}", link)
+    behaviour = None if tracked.identity else behaviour_on(found.load(), tracked.model)
+    write_link(
+        tracked, Link(uri, found.digest, time(), found.threshold, found.pos_label, behaviour)
+    )
     return uri
 
 
 def _linked(tracked: TrackedModel, options: Options) -> FoundReference:
-    if tracked.logged_id:
-        tags = [mlflow.get_logged_model(tracked.logged_id).tags.get(_LINK_TAG)]
-    else:  # there is no logged model to tag, so the link is on the reference's run
-        key = f"{_LINK_TAG}.{tracked.identity}"
-        runs = mlflow.search_runs(all_experiment_ids(), f"tags.`{key}` != ''", output_format="list")
-        tags = [run.data.tags[key] for run in runs]
-    if not any(tags):
-        raise AutoEvalError(
-            "No reference is linked to this model. Call mlflow_autoeval.log_reference(model, "
-            "data, targets) with labelled data first, or pass the option reference, as in "
-            "evaluator_config={'dal': {'reference': uri}}."
-        )
-    link = max((json.loads(tag) for tag in tags if tag), key=lambda link: link["time"])
-    _refuse_keywords(options, "The linked reference")
+    for link in find_links(tracked):
+        read = cache(partial(_download, link.uri))
+        if link.behaviour is None or behaves_alike(
+            link.behaviour, behaviour_on(read(), tracked.model)
+        ):
+            _refuse_keywords(options, "The linked reference")
+            return FoundReference(link.digest, read, link.uri, link.threshold, link.pos_label)
+    raise AutoEvalError(
+        "No reference is linked to this model. Call mlflow_autoeval.log_reference(model, "
+        "data, targets) with labelled data first, or pass the option reference, as in "
+        "evaluator_config={'dal': {'reference': uri}}."
+    )
 
-    def load() -> Reference:
-        with _on_disk(link["uri"]) as folder:
-            return load_reference(folder, link["uri"])
 
-    return FoundReference(link["digest"], load, link["uri"])
+def _download(uri: str) -> Reference:
+    with _on_disk(uri) as folder:
+        return load_reference(folder, uri)
 
 
 def _refuse_keywords(options: Options, subject: str) -> None:
@@ -162,6 +186,7 @@ def _on_disk(location: str) -> Iterator[Path]:
             path = mlflow.artifacts.download_artifacts(location, dst_path=folder)
         except (MlflowException, OSError) as error:
             raise AutoEvalError(
-                f"The reference {location} cannot be downloaded: {error}"
+                f"The reference {location} cannot be downloaded. If its run was deleted, log "
+                f"it again. MLflow said: {error}"
             ) from error
         yield Path(path)

@@ -1,8 +1,9 @@
 """Fit and log a regressor as an MLflow model, and find it again."""
 
 import json
+import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import Any
 
 import mlflow
 from mlflow.artifacts import download_artifacts
-from mlflow.entities import LoggedModelStatus
+from mlflow.entities import LoggedModel, LoggedModelStatus
 from mlflow.exceptions import MlflowException
 from mlflow.models.model import ModelInfo
 
-from mlflow_autoeval.data.collection import short_digest
+from mlflow_autoeval.data.collection import loosely, short_digest
+from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.evaluator_names import checked_evaluators
 from mlflow_autoeval.metasets.backgrounds import load_backgrounds
@@ -23,14 +25,17 @@ from mlflow_autoeval.regressor.fitting import fit
 from mlflow_autoeval.regressor.regressor import ALGORITHM_VERSION, Regressor
 from mlflow_autoeval.regressor.stored_regressor import Origin, load_regressor, save_regressor
 from mlflow_autoeval.report.pages import regressor_page
+from mlflow_autoeval.tracking.caller_state import unnoticed_fit, untouched_random_state
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
 from mlflow_autoeval.tracking.references import FoundReference, find_reference, publish_reference
 from mlflow_autoeval.tracking.runs import (
-    all_experiment_ids,
+    experiment_groups,
+    is_denied,
+    is_missing,
     log_metrics,
     own_run,
-    untouched_random_state,
 )
+from mlflow_autoeval.tracking.signature import regressor_signature
 
 _LOADER = "mlflow_autoeval.tracking.flavor"
 # This package is on no index, so naming it here would let pip fetch a stranger's.
@@ -56,7 +61,7 @@ def fit_regressor(
     with untouched_random_state():
         tracked = resolve_model(model)
         found = find_reference(tracked, parsed)
-        info, _ = fit_and_log(tracked, found, names, parsed, link=reference is not None)
+        info = fit_and_log(tracked, found, names, parsed, link=reference is not None)
     arguments = "".join(
         f", {key}={value!r}" for key, value in _config(tracked, names, parsed, info).items()
     )
@@ -77,13 +82,20 @@ def fit_and_log(
     options: Options,
     *,
     link: bool = False,
-) -> tuple[ModelInfo, Regressor]:
+) -> ModelInfo:
     from mlflow_autoeval.report.plots import score_plot
 
-    with own_run("autoeval fit") as run_id, tempfile.TemporaryDirectory() as scratch:
-        regressor = fit(tracked.model, reference.load(), evaluators, options)
+    with (
+        own_run("autoeval fit") as run_id,
+        unnoticed_fit(),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        loaded = reference.load()
+        regressor = fit(tracked.model, loaded, evaluators, options)
+        ignored = _ignored_column(loaded.rows.format, options)
         if link:
-            publish_reference(tracked, reference)
+            with own_run("autoeval reference"):  # its own, so that it outlives the fit's
+                publish_reference(tracked, reference)
         folder = Path(scratch, "regressor")
         folder.mkdir()
         save_regressor(regressor, Origin(tracked.identity, tracked.uri, reference.digest), folder)
@@ -96,6 +108,7 @@ def fit_and_log(
             loader_module=_LOADER,
             data_path=str(folder),
             pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+            signature=regressor_signature(regressor),
             model_type="autoeval-regressor",
             params={
                 f"autoeval.{key}": str(value)
@@ -103,7 +116,7 @@ def fit_and_log(
                 if value is not None
             },
             tags={
-                "autoeval.key": _reuse_key(tracked, reference.digest, options),
+                "autoeval.key": _reuse_key(tracked, reference, options, ignored),
                 "autoeval.evaluators": ",".join(evaluators),
                 "autoeval.classifier_id": str(tracked.identity),
                 "autoeval.precision": "bfloat16"
@@ -117,33 +130,49 @@ def fit_and_log(
             for key, value in regressor.held_out_quality(name).items()
         }
         log_metrics(run_id, quality, model_id=info.model_id)
-    return info, regressor
+    return info
 
 
-def find_regressor(
-    tracked: TrackedModel, reference_digest: str, evaluators: Sequence[str], options: Options
-) -> str | None:
-    """The URI of the newest whole regressor that fits, in any experiment."""
-    if tracked.identity is None:
-        return None
-    key = _reuse_key(tracked, reference_digest, options)
-    candidates = mlflow.search_logged_models(
-        experiment_ids=all_experiment_ids(),
-        filter_string=f"tags.`autoeval.key` = '{key}'",
-        order_by=[{"field_name": "creation_timestamp", "ascending": False}],
-        output_format="list",
-    )
+def find_regressors(
+    tracked: TrackedModel, reference: FoundReference, evaluators: Sequence[str], options: Options
+) -> Iterator[str]:
+    """The URIs of whole regressors for this reference and these options, newest first."""
+    for ignored in dict.fromkeys([options.id_column and loosely(options.id_column), None]):
+        query = f"tags.`autoeval.key` = '{_reuse_key(tracked, reference, options, ignored)}'"
+        candidates = [
+            model
+            for group in experiment_groups()
+            for model in mlflow.search_logged_models(group, query, output_format="list")
+        ]
+        for found in sorted(candidates, key=lambda each: -each.creation_timestamp):
+            covers = set(evaluators) <= set(found.tags["autoeval.evaluators"].split(","))
+            if not (covers and _is_in_use(found)):
+                continue
+            if not _ignored_column(open_regressor(found.model_uri)[0].format, options):
+                yield found.model_uri
+
+
+def _ignored_column(input_format: InputFormat, options: Options) -> str | None:
+    """The column of ids, if this format would take it for a feature."""
+    name = options.id_column
+    return loosely(name) if name is not None and input_format.is_feature(name) else None
+
+
+def _is_in_use(model: LoggedModel) -> bool:
     # Older MLflow servers match nothing when the filter names a status.
-    for found in (each for each in candidates if each.status == LoggedModelStatus.READY):
-        covers = set(evaluators) <= set(found.tags["autoeval.evaluators"].split(","))
-        if covers and mlflow.get_run(str(found.source_run_id)).info.lifecycle_stage == "active":
-            return found.model_uri
-    return None
+    if model.status != LoggedModelStatus.READY:
+        return False
+    try:
+        return bool(mlflow.get_run(str(model.source_run_id)).info.lifecycle_stage == "active")
+    except MlflowException as error:
+        if not (is_missing(error) or is_denied(error)):
+            raise
+        return False
 
 
 def open_regressor(uri: str) -> tuple[Regressor, Origin]:
     """Read as data: no code from the artifact runs."""
-    unchanging = uri.startswith("models:/m-")
+    unchanging = re.fullmatch("models:/m-[0-9a-f]{32}", uri)
     return (_download if unchanging else _download.__wrapped__)(mlflow.get_tracking_uri(), uri)
 
 
@@ -159,21 +188,27 @@ def _download(store: str, uri: str) -> tuple[Regressor, Origin]:
         return load_regressor(folder / "data/regressor", uri)
 
 
-def _reuse_key(tracked: TrackedModel, reference_digest: str, options: Options) -> str:
+def _reuse_key(
+    tracked: TrackedModel, reference: FoundReference, options: Options, ignored: str | None
+) -> str:
     settings = options.of_stage("fit")
     photos = load_backgrounds(options.backgrounds)
     if photos is not None:
         settings["backgrounds"] = short_digest([photos.tobytes()])
-    return short_digest(
-        [json.dumps([tracked.identity, reference_digest, settings, ALGORITHM_VERSION])]
-    )
+    model = [tracked.identity, tracked.revision]
+    data = [reference.digest, reference.threshold, reference.pos_label, ignored]
+    return short_digest([json.dumps([model, data, settings, ALGORITHM_VERSION])])
 
 
 def _config(
     tracked: TrackedModel, evaluators: Sequence[str], options: Options, info: ModelInfo
 ) -> dict[str, Any]:
     """What a later call must add to find this regressor."""
-    findable = tracked.identity and not tracked.model.is_absent
+    overridden = options.reference is None and (options.threshold, options.pos_label) != (
+        None,
+        None,
+    )
+    findable = not (tracked.model.is_absent or overridden or options.id_column)
     if findable and options.of_stage("fit") == Options().of_stage("fit"):
         return {}
     return {"evaluator_config": {name: {"regressor": info.model_uri} for name in evaluators}}

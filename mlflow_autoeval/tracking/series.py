@@ -1,24 +1,26 @@
 """A monitored series: one run that MLflow charts, and a ledger of what it holds.
 
 The ledger is the params of a child run. MLflow refuses to change a param, so of two monitors
-that write one key exactly one succeeds. Metrics are derived from the ledger alone, and the store
-ignores an identical metric row, so anyone can finish what a killed monitor began.
+that write one key exactly one succeeds, and a correction is a new revision. Metrics are derived
+from the ledger alone, and the store ignores an identical metric row, so anyone can finish what a
+killed monitor began.
 """
 
 import json
+import math
 import time
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
 import mlflow
-from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from mlflow_autoeval.data.collection import short_digest
-from mlflow_autoeval.tracking.runs import active_experiment_id, log_metrics
+from mlflow_autoeval.tracking.runs import active_experiment_id, log_metrics, search_runs
+from mlflow_autoeval.workflows.actual import Actual
+from mlflow_autoeval.workflows.cuts import Cut
+from mlflow_autoeval.workflows.timeline import Entry, step_for
 
 _ELECTION_SECONDS = 1.0
-Entry = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,7 @@ class Series:
     def find(cls, name: str) -> "Series | None":
         """In the active experiment. Monitors that start together all choose the same run."""
         key = short_digest([name])
-        runs: list[Run] = mlflow.search_runs(
-            [active_experiment_id()], f"tags.`autoeval.series_key` = '{key}'", output_format="list"
-        )
+        runs = search_runs([active_experiment_id()], f"tags.`autoeval.series_key` = '{key}'")
         if not runs:
             return None
         run = min(
@@ -65,39 +65,46 @@ class Series:
         return chosen
 
     def entries(self) -> list[Entry]:
-        """The batches by step. Those with late labels have an `actual_accuracy`."""
+        """Each batch's latest revision, in the order in which the batches were logged."""
         params = mlflow.get_run(self.ledger_id).data.params
-        batches = [json.loads(params[key]) for key in sorted(params) if key.startswith("batch.")]
-        for step, entry in enumerate(batches):
-            entry["step"] = step
-            if (actual := params.get(f"actual.{step:06}")) is not None:
-                entry["actual_accuracy"] = float(actual)
-        return batches
+        entries = {}
+        for key in sorted(params):  # so "batch" comes before "revision"
+            kind, number, *_ = key.split(".")
+            if kind in ("batch", "revision"):
+                entries[number] = _parsed(params[key], int(number), params.get(f"actual.{number}"))
+        return list(entries.values())
 
-    def append(self, entry: Entry) -> int | None:
-        """The batch's step, or None where another monitor has logged it."""
+    def append(self, entry: Entry, cut: Cut) -> Entry | None:
+        """The entry with its step, or None where another monitor has logged the batch."""
         while True:
-            logged = [known["batch"] for known in self.entries()]
-            if entry["batch"] in logged:
+            logged = self.entries()
+            if any(known.batch == entry.batch for known in logged):
                 return None
-            if self._write_once(f"batch.{len(logged):06}", json.dumps(entry)):
-                return len(logged)
+            entry = replace(entry, step=step_for(entry.batch, logged, cut))
+            if self._write_once(f"batch.{len(logged):06}", json.dumps(asdict(entry))):
+                return entry
 
-    def add_actual(self, step: int, accuracy: float) -> None:
-        self._write_once(f"actual.{step:06}", repr(accuracy))
+    def revise(self, entry: Entry) -> Entry | None:
+        """The entry's next revision, or None where another monitor has made that one."""
+        number = [known.batch for known in self.entries()].index(entry.batch)
+        entry = replace(entry, revision=entry.revision + 1)
+        key = f"revision.{number:06}.{entry.revision:04}"
+        return entry if self._write_once(key, json.dumps(asdict(entry))) else None
 
     def chart(self) -> list[Entry]:
-        """Log the metrics of every entry that lacks them, and return all entries."""
+        """Log the metrics that are new or have changed, and return all entries."""
         client, entries = mlflow.MlflowClient(), self.entries()
-        charted: dict[str, set[int]] = {}
+        charted: dict[str, dict[int, float]] = {}
         for entry in entries:
-            metrics = dict(entry["metrics"])
-            if "actual_accuracy" in entry:
-                metrics[f"{entry['lead']}/actual_accuracy"] = entry["actual_accuracy"]
+            metrics = entry.charted_metrics()
             for key in metrics.keys() - charted.keys():
-                charted[key] = {point.step for point in client.get_metric_history(self.run_id, key)}
-            if new := {key: metrics[key] for key in metrics if entry["step"] not in charted[key]}:
-                log_metrics(self.run_id, new, timestamp=entry["time"], step=entry["step"])
+                history = sorted(
+                    client.get_metric_history(self.run_id, key), key=lambda p: p.timestamp
+                )
+                charted[key] = {point.step: point.value for point in history}
+            new = {k: v for k, v in metrics.items() if not _is_close(charted[k].get(entry.step), v)}
+            if new:
+                log_metrics(self.run_id, new, timestamp=entry.time, step=entry.step)
         return entries
 
     def _write_once(self, key: str, value: str) -> bool:
@@ -108,3 +115,20 @@ class Series:
                 raise
             return False
         return True
+
+
+def _parsed(text: str, number: int, accuracy: str | None) -> Entry:
+    """In format 1 a batch's step is its number, and its actual `accuracy` a param of its own."""
+    fields = {"step": number} | json.loads(text)
+    fields.pop("gate", None)
+    if fields.get("actual"):
+        fields["actual"] = Actual(**fields["actual"])
+    elif accuracy is not None:
+        exact = float(accuracy)
+        fields["actual"] = Actual(exact, exact, exact, fields["rows"])
+        fields["time"] += 1  # its alert may change, and of two points the later one counts
+    return Entry(**fields)
+
+
+def _is_close(charted: float | None, value: float) -> bool:
+    return charted is not None and math.isclose(charted, value, rel_tol=1e-6, abs_tol=1e-9)

@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.data.csv_file import read_csv, spreadsheet_safe, unguarded
+from mlflow_autoeval.data.collection import loosely
+from mlflow_autoeval.data.csv_file import spreadsheet_safe, unguarded
 from mlflow_autoeval.data.rows import Rows
+from mlflow_autoeval.data.table_files import read_table
 from mlflow_autoeval.errors import AutoEvalError, listing
 
 _KEY_PATTERN = r"(?i)^run-([0-9a-f]+)-(\d+)$"
@@ -20,7 +22,8 @@ def write_sheet(path: Path, run_id: str, rows: Rows, *, by_position: bool) -> No
     if rows.format.kind in ("table", "text"):
         content = rows.batch()
         content = content if rows.format.kind == "table" else pd.DataFrame({"text": content})
-        sheet = sheet.join(content.reset_index(drop=True), rsuffix=" (input)")
+        taken = {name: f"{name} (input)" for name in content if loosely(name) in sheet}
+        sheet = sheet.join(content.rename(columns=taken).reset_index(drop=True))
     # The byte-order mark tells Excel that this is UTF-8; mode "x" protects earlier labelling.
     spreadsheet_safe(sheet).to_csv(path, index=False, encoding="utf-8-sig", mode="x")
 
@@ -29,11 +32,12 @@ def read_sheet(path: Path) -> tuple[str, pd.Series]:
     """The audit's run, and the labels indexed by their numbers in it."""
     if not path.is_file():
         raise AutoEvalError(f"There is no file at {path}.")
-    sheet = read_csv(path, as_text=True)
-    sheet = sheet.rename(columns=lambda name: name.lower().replace(" ", "_"))
+    sheet = read_table(path).frame.rename(columns=loosely)
     sheet = sheet.loc[:, ~sheet.columns.duplicated()]
     if missing := {"label", "audit_key"} - set(sheet):
         raise AutoEvalError(f"{path} lacks the column {listing(missing)}. It has {listing(sheet)}.")
+    for name in ("label", "audit_key"):
+        sheet[name] = sheet[name].astype(object).fillna("").map(str).str.strip()
     sheet = sheet[(sheet.audit_key != "") | (sheet.label != "")]
     keys = sheet.audit_key.str.extract(_KEY_PATTERN)
     if keys[0].isna().any() or keys[0].str.lower().nunique() != 1:

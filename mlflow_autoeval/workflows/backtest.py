@@ -4,16 +4,19 @@ from typing import Any
 
 import pandas as pd
 
+from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.workflows.assessment import Assessment
 
 
 def batch_records(batch: str, assessment: Assessment) -> list[dict[str, Any]]:
     """One record for each evaluator."""
+    if assessment.actual is None:
+        raise AutoEvalError(f"The batch {batch!r} has no labels, so it cannot be backtested.")
     return [
         {
             "batch": batch,
             "evaluator": name,
-            "actual_accuracy": assessment.actual,
+            "actual_accuracy": assessment.actual.accuracy,
             "estimated_accuracy": estimate.accuracy,
             "accuracy_lower": estimate.lower,
             "accuracy_upper": estimate.upper,

@@ -1,167 +1,112 @@
-"""Cut growing data into the batches that have closed."""
+"""What a series remembers of each batch, and the batches in date order."""
 
-import os
-import re
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.data.collection import FOLDER_COLUMN, Collection, collect
-from mlflow_autoeval.data.csv_file import read_csv
-from mlflow_autoeval.errors import AutoEvalError, listing
-from mlflow_autoeval.options import Options
 from mlflow_autoeval.regressor.estimate import Estimate
-from mlflow_autoeval.workflows.gate import Gate, judge
+from mlflow_autoeval.workflows.actual import Actual
+from mlflow_autoeval.workflows.cuts import Cut
+from mlflow_autoeval.workflows.gate import Gate, Limit, judge
 
-_PERIOD_WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
-_DATED_NAME = re.compile(r"(?<!\d)(20\d\d)[-_]?(\d\d)(?:[-_]?(\d\d)(?:[-_T ](\d\d))?)?(?!\d)")
+_FIGURES = ("estimated_accuracy", "accuracy_lower", "accuracy_upper", "reference_accuracy")
+_LABEL_FIGURES = ("actual_accuracy", "actual_accuracy_lower", "actual_accuracy_upper", "labels")
+COLUMNS = (
+    "step", "batch", "rows", *_FIGURES, "actual_accuracy", "limit", "gate", "extrapolating",
+    "alert", *_LABEL_FIGURES[1:],
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
-class Cut:
-    """By a time column and period, by size, or else by subfolder."""
+class Entry:
+    """Figures only. `content`, `ends` and `labelling` are hashes that tell what has changed."""
 
-    time_column: str | None = None
-    period: str | None = None
-    size: int | None = None
+    batch: str
+    step: int
+    time: int
+    rows: int
+    ends: str
+    lead: str
+    limit: float
+    metrics: dict[str, float]
+    content: str | None = None
+    actual: Actual | None = None
+    labelling: str | None = None
+    weak_segments: list[str] = field(default_factory=list)
+    revision: int = 0
 
-    def __post_init__(self) -> None:
-        if (self.time_column is None) != (self.period is None) or (self.period and self.size):
-            raise AutoEvalError("Give time_column with period, or size, or neither for subfolders.")
-        if self.size is not None and not (
-            isinstance(self.size, int | np.integer) and self.size > 0
-        ):
-            raise AutoEvalError(f"size must be a whole number above zero, not {self.size!r}.")
+    def figure(self, name: str) -> float:
+        return self.metrics[f"{self.lead}/{name}"]
 
-    def __str__(self) -> str:
-        if self.period:
-            return f"{self.time_column} by {_PERIOD_WORDS.get(self.period, self.period)}"
-        return f"every {self.size} rows" if self.size else "subfolder"
+    @property
+    def estimate(self) -> Estimate:
+        unfamiliar = "so it was when it was logged" if self.figure("extrapolating") else None
+        accuracy, lower, upper = map(self.figure, _FIGURES[:3])
+        return Estimate(accuracy, lower, upper, unfamiliar)
 
-    def closed_batches(self, collection: Collection, now: pd.Timestamp) -> dict[str, np.ndarray]:
-        """The positions of each batch's rows by its name, oldest first. `now` has a time zone."""
-        if self.size:
-            return _by_size(collection, self.size)
-        if self.period:
-            return _by_period(collection.column(self.time_column), self.period, now)
-        return _by_subfolder(collection, now.tz_localize(None))
+    def gate(self, limit: Limit | None = None) -> Gate:
+        """By default, against the limit that the batch was logged under."""
+        return judge(self.estimate, limit or Limit(self.limit), self.actual)
 
-
-def late_labels(collection: Collection, targets: Any) -> tuple[Collection, np.ndarray]:
-    """A label or a missing value for each row.
-
-    Besides an array or a column's name, `targets` may map row ids or file names to labels: as a
-    dict, or as a CSV or Parquet file with the ids in its first column and a column `label`.
-    """
-    if isinstance(targets, str | os.PathLike) and Path(targets).suffix in (".csv", ".parquet"):
-        path = Path(targets)
-        table = read_csv(path, as_text=True) if path.suffix == ".csv" else collect(path).items
-        labels = pd.Series(collect(table).column("label"), table.iloc[:, 0].astype(str))
-        if (labels.groupby(level=0).nunique() > 1).any():
-            raise AutoEvalError(f"{path} gives different labels to one row. Keep one for each.")
-        targets = labels.to_dict()
-    if isinstance(targets, dict):
-        known = {str(row).replace("\\", "/"): label for row, label in targets.items()}
-        ids = collection.ids.map(str)
-        if known and not ids.isin(known.keys()).any():
-            raise AutoEvalError(
-                f"The labels are for {listing(known, 3)}, but the rows are named {listing(ids, 3)}."
-            )
-        targets = np.array([known.get(row) for row in ids], object)
-    collection, labels = collection.split_labels(targets)
-    return collection, np.where(labels.astype(object) == "", np.nan, labels.astype(object))
+    def charted_metrics(self) -> dict[str, float]:
+        own = {"alert": float(self.gate().alert), **(self.actual.metrics() if self.actual else {})}
+        return self.metrics | {f"{self.lead}/{key}": value for key, value in own.items()}
 
 
-def _by_size(collection: Collection, size: int) -> dict[str, np.ndarray]:
-    order = np.arange(len(collection))
-    if collection.is_folder:  # new files come last, whatever their names
-        order = np.argsort([os.stat(path).st_mtime_ns for path in collection.items], kind="stable")
-    starts = range(0, len(order) - size + 1, size)
-    return {f"rows {start + 1}-{start + size}": order[start : start + size] for start in starts}
+@dataclass(frozen=True)
+class Timeline:
+    """The entries in date order."""
+
+    entries: Sequence[Entry]
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], cut: Cut) -> "Timeline":
+        """`entries` are in the order of logging. One with no date follows all that came before."""
+        places, latest = [], pd.Timestamp.min
+        for period in cut.periods([entry.batch for entry in entries]):
+            places.append(latest if period is None else period.start_time)
+            latest = max(latest, places[-1])
+        return cls([entries[i] for i in sorted(range(len(entries)), key=places.__getitem__)])
+
+    def refuting_labels(self, limit: Limit | None = None) -> Entry | None:
+        """The newest batch that labels decided, if they refute an estimate that had passed."""
+        for entry in reversed(self.entries):
+            if (gate := entry.gate(limit)).by_labels:
+                looked_fine = entry.estimate.lower >= gate.limit.accuracy
+                return entry if gate.alert and gate.labels_disagree and looked_fine else None
+        return None
+
+    def status(self, limit: Limit | None = None) -> str:
+        """The latest batch's gate. An estimate cannot pass while the newest labels refute one."""
+        latest = self.entries[-1].gate(limit).status
+        return "inconclusive" if latest == "pass" and self.refuting_labels(limit) else latest
+
+    def table(self) -> pd.DataFrame:
+        """One row for each batch, with the leading evaluator's figures."""
+        table = pd.DataFrame([_record(entry) for entry in self.entries], columns=list(COLUMNS))
+        return table.astype({"extrapolating": bool, "alert": bool, "labels": int})
 
 
-def _by_period(values: np.ndarray, period: str, now: pd.Timestamp) -> dict[str, np.ndarray]:
-    times = _times(values)
-    if times.dt.tz is not None:
-        times, now = times.dt.tz_localize(None), now.tz_convert(times.dt.tz)
-    frequency = _PERIOD_WORDS.get(period, period)
-    try:
-        periods = times.dt.to_period(frequency)
-    except ValueError as error:
-        raise AutoEvalError(
-            f"period must be one of {listing(_PERIOD_WORDS)}, not {period!r}."
-        ) from error
-    if periods.dt.freq.n != 1:  # pandas would start such a period at every row's own hour or day
-        raise AutoEvalError(f"period must be one of {listing(_PERIOD_WORDS)}, not {period!r}.")
-    groups = sorted(periods.groupby(periods).indices.items())
-    return {str(name): rows for name, rows in groups if name.end_time < now.tz_localize(None)}
+def step_for(batch: str, logged: Sequence[Entry], cut: Cut) -> int:
+    """Steps count periods, so that a batch that comes late has its place on MLflow's chart."""
+    if not logged:
+        return 0
+    steps = {entry.step for entry in logged}
+    latest = Timeline.of(logged, cut).entries[-1]
+    *known, own = cut.periods([*(entry.batch for entry in logged), batch])
+    anchor = known[logged.index(latest)]
+    if own is None or anchor is None:
+        return max(steps) + 1
+    distance = (own.asfreq(anchor.freq, "start") - anchor).n
+    if own.start_time >= anchor.start_time:
+        return max(latest.step + distance, max(steps) + 1)
+    return min(steps) - 1 if latest.step + distance in steps else latest.step + distance
 
 
-def _times(values: np.ndarray) -> pd.Series:
-    column = pd.Series(values)
-    if column.dtype.kind in "iuf":
-        raise AutoEvalError(
-            f"The time column holds numbers such as {column.iloc[0]}, whose unit is unknown. "
-            "Convert it to dates, for instance with pandas.to_datetime(column, unit='s')."
-        )
-    with_offset = isinstance(values[0], str) and bool(
-        re.search(r":.*(Z|[+-]\d\d:?\d\d)$", values[0])
-    )
-    times = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=with_offset)
-    if times.isna().any():
-        row = int(times.isna().argmax())
-        raise AutoEvalError(
-            f"The time in data row {row + 1} is {column.iloc[row]!r}. Write times year first, "
-            "as in 2027-01-31 or 2027-01-31T08:00, since day and month could otherwise be swapped."
-        )
-    return times
-
-
-def _by_subfolder(collection: Collection, now: pd.Timestamp) -> dict[str, np.ndarray]:
-    names = pd.Series(collection.side.get(FOLDER_COLUMN, [""]))
-    if (names == "").any():
-        raise AutoEvalError(
-            f"The row {collection.ids[int((names == '').argmax())]!r} is in no subfolder. Put each "
-            "batch in one, or cut the data by time_column and period, or by size."
-        )
-    groups = names.groupby(names).indices
-
-    def natural_order(name: str) -> list[Any]:
-        return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
-
-    return {
-        name: groups[name] for name in sorted(groups, key=natural_order) if not _is_open(name, now)
-    }
-
-
-def _is_open(folder: str, now: pd.Timestamp) -> bool:
-    """A folder named after the present month, day or hour may still be filling."""
-    if not (found := _DATED_NAME.search(folder)):
-        return False
-    named = [int(part) for part in found.groups() if part]
-    return named[1] <= 12 and named >= [now.year, now.month, now.day, now.hour][: len(named)]
-
-
-def latest_gate(timeline: pd.DataFrame, limits: Options) -> Gate:
-    """By today's limits, which need not be those that the batch was logged under."""
-    last = timeline.iloc[-1]
-    unfamiliar = "it was extrapolating" if last.extrapolating else None
-    estimate = Estimate(
-        last.estimated_accuracy, last.accuracy_lower, last.accuracy_upper, unfamiliar
-    )
-    return judge(estimate, last.reference_accuracy, limits)
-
-
-def timeline_table(entries: list[dict[str, Any]]) -> pd.DataFrame:
-    """One row for each logged batch, with the leading evaluator's figures."""
-    figures = ["estimated_accuracy", "accuracy_lower", "accuracy_upper", "reference_accuracy"]
-    flags = ["extrapolating", "alert"]
-    records = [
-        entry | {key: entry["metrics"][f"{entry['lead']}/{key}"] for key in figures + flags}
-        for entry in entries
-    ]
-    columns = ["step", "batch", "rows", *figures, "actual_accuracy", "limit", "gate", *flags]
-    return pd.DataFrame(records, columns=columns).astype(dict.fromkeys(flags, bool))
+def _record(entry: Entry) -> dict[str, object]:
+    gate = entry.gate()
+    figures = {name: entry.figure(name) for name in (*_FIGURES, "extrapolating")}
+    labelled = entry.actual.metrics() if entry.actual else {"labels": 0}
+    about = {"step": entry.step, "batch": entry.batch, "rows": entry.rows, "limit": entry.limit}
+    return about | figures | labelled | {"gate": gate.status, "alert": gate.alert}

@@ -6,15 +6,18 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from mlflow_autoeval.classifiers.outputs import DESCRIPTOR, FEATURES, REALIGNED, Outputs
+from mlflow_autoeval.data.labels import OTHER
 from mlflow_autoeval.methods.buckets import summarise_buckets
 from mlflow_autoeval.methods.dal import network
+from mlflow_autoeval.methods.dal.prototypes import prototypes
 from mlflow_autoeval.methods.dal_f import feature_summary
 from mlflow_autoeval.methods.method import Labelled, State, nested, within
 from mlflow_autoeval.methods.probabilities import confidence, fit_temperature, softmax
 from mlflow_autoeval.options import Options
 
 Opinions = dict[str, np.ndarray]  # name to class probabilities, (N, K)
-_NEIGHBOURS = 10
+_NEIGHBOURS = 2  # prototypes, which stand for about ten rows
+_BANK_ROWS = 7500
 _FEWEST_ROWS_OF_A_CLASS = 6
 _MOST_STACKED_CLASSES = 50  # beyond this, meta-sets hold too few rows of each
 
@@ -24,6 +27,7 @@ def has_enough_of_each_class(labels: np.ndarray) -> bool:
 
     Opinions learnt from a half would then teach that agreement means a mistake.
     """
+    labels = labels[labels != OTHER]
     return bool(np.median(np.bincount(labels)[labels]) >= _FEWEST_ROWS_OF_A_CLASS)
 
 
@@ -36,6 +40,7 @@ def learn_opinions(
     by_class: bool,
 ) -> State:
     """Without `by_class`, nothing is learnt that depends on which classes the half holds."""
+    half, sets = half.in_classes, [each.in_classes for each in sets]
     outputs, classes = half.outputs, half.outputs.log_probs.shape[1]
     smoothed = (half.class_shares * len(half.labels) + 0.5) / (len(half.labels) + 0.5 * classes)
     state = {"temperature": np.array([fit_temperature(half)], "f4"), "prior": smoothed.astype("f4")}
@@ -60,7 +65,10 @@ def learn_opinions(
             state["axes"] = randomized_svd(
                 centred, min(width, len(centred)), n_iter=2, random_state=0
             )[2].T
-        state |= {"bank": _directions(embed(state, bank.outputs)), "bank_labels": bank.labels}
+        members = half.take(slice(max(_BANK_ROWS, 10 * classes)))
+        means, mean_labels = prototypes(_directions(embed(state, members.outputs)), members.labels)
+        state |= {"bank": _directions(means), "bank_labels": mean_labels}
+        state["neighbours"] = np.array([_NEIGHBOURS])
         state |= nested(
             "feature",
             summarise_buckets(feature_summary(bank.outputs), options.buckets, options.binning),
@@ -106,7 +114,8 @@ def learn_stacker(
     classes = opinions[0]["model"].shape[1]
     if "witness" not in opinions[0] or classes > _MOST_STACKED_CLASSES:
         return {}
-    inputs = np.vstack([_stacker_inputs(each) for each in opinions])
+    known = labels != OTHER
+    inputs, labels = np.vstack([_stacker_inputs(each) for each in opinions])[known], labels[known]
     return network.train(inputs, labels, outputs=classes, hidden=96, steps=1000, decay=0.5, rng=rng)
 
 
@@ -129,9 +138,9 @@ def embed(state: State, outputs: Outputs) -> np.ndarray:
 def neighbour_votes(
     state: State, embedded: np.ndarray, predicted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The share of the nearest reference rows in the predicted class, and how near they are."""
+    """The share of the nearest prototypes in the predicted class, and how near they are."""
     similarity = _directions(embedded) @ state["bank"].T
-    count = min(_NEIGHBOURS, len(state["bank"]))
+    count = min(state.get("neighbours", [10])[0], len(state["bank"]))  # format 1 has ten rows
     last = np.partition(similarity, -count, axis=1)[:, -count, None]
     rows, columns = np.divmod(np.flatnonzero(similarity >= last), similarity.shape[1])
     found = np.bincount(rows, minlength=len(predicted))

@@ -44,10 +44,15 @@ def row_signals(state: State, outputs: Outputs, opinions: Opinions) -> Columns:
     """The signals that need neither other rows nor a search of the reference."""
     predicted, calibrated = outputs.predicted, opinions["model"]
     runner_up, best = np.partition(outputs.log_probs, -2, axis=1)[:, -2:].T
+    decided = (np.arange(len(predicted)), predicted)
+    # It is negative for a decision against the top score.
+    lead = np.where(
+        outputs.log_probs[decided] < best, outputs.log_probs[decided] - best, best - runner_up
+    )
     columns = {
-        "confidence/odds": _log_odds(top := calibrated.max(axis=1), 1e-3),
-        "confidence/probability": top,
-        "confidence/margin": np.log1p((best - runner_up) / state["temperature"]),
+        "confidence/odds": _log_odds(calibrated[decided], 1e-3),
+        "confidence/probability": calibrated[decided],
+        "confidence/margin": np.sign(lead) * np.log1p(np.abs(lead) / state["temperature"]),
         "confidence/entropy": -np.einsum("nk,nk->n", calibrated, np.log(calibrated)),
     }
     for name in opinions.keys() - {"model"}:

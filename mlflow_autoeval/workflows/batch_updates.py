@@ -1,0 +1,141 @@
+"""What a series must log of a batch that is new, has changed, or has other labels than before."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from mlflow_autoeval.data.collection import short_digest
+from mlflow_autoeval.data.labels import UNLABELLED
+from mlflow_autoeval.data.rows import Rows
+from mlflow_autoeval.errors import AutoEvalError, warn
+from mlflow_autoeval.workflows.actual import Actual
+from mlflow_autoeval.workflows.assessment import Assessment
+from mlflow_autoeval.workflows.cuts import Cut
+from mlflow_autoeval.workflows.estimator import Estimator
+from mlflow_autoeval.workflows.timeline import Entry
+
+_NAMED_SEGMENTS = 3
+
+
+def updated(
+    logged: Entry | None,
+    name: str,
+    rows: Rows,
+    estimator: Estimator,
+    labels: np.ndarray | None,
+    segments: np.ndarray | None,
+    cut: Cut,
+) -> tuple[Entry, Assessment] | None:
+    """The batch's entry and its assessment, or None where the `logged` one stands."""
+    own_labels = None if labels is None else labels[rows.positions]
+    if own_labels is not None and (own_labels == UNLABELLED).all():
+        own_labels = None
+    new_rows = logged is None or _has_new_rows(logged, rows, cut)
+    if not (new_rows or _has_new_labels(logged, own_labels)):
+        return None
+    assessment = estimator.assess(estimator.observe(rows), labels, segments)
+    if logged is None:
+        return _entry(name, rows, assessment, own_labels), assessment
+    assessment = assessment if new_rows else _as_logged(assessment, logged)
+    entry = _entry(name, rows, assessment, own_labels)
+    entry = replace(entry, step=logged.step, revision=logged.revision)
+    if not new_rows:
+        return replace(entry, lead=logged.lead, metrics=logged.metrics), assessment
+    if entry.actual is None and logged.actual is not None and len(rows) > logged.rows:
+        level = assessment.options[assessment.lead].confidence_level
+        right = round(logged.actual.accuracy * logged.actual.labels)
+        actual = Actual.of(right, logged.actual.labels, len(rows), level)
+        return replace(entry, actual=actual), replace(assessment, actual=actual)
+    return entry, assessment
+
+
+def holds_same_rows(entry: Entry, rows: Rows) -> bool:
+    """Format 1 remembers only a batch's first and last row."""
+    return entry.content == rows.digest() if entry.content else entry.ends == _ends(rows)
+
+
+def _has_new_rows(entry: Entry, rows: Rows, cut: Cut) -> bool:
+    if cut.size:
+        if entry.ends != _ends(rows):
+            raise AutoEvalError(
+                f"The batch {entry.batch!r} no longer holds the rows that were logged. Cutting by "
+                "size needs data that only grows at its end. Start another series for other data."
+            )
+        return False
+    if len(rows) == entry.rows:
+        changed = entry.content is not None and not holds_same_rows(entry, rows)
+        if changed:
+            warn(
+                f"The batch {entry.batch!r} holds other rows than before, so it is estimated again."
+            )
+        return changed
+    grown = len(rows) > entry.rows
+    outcome = "It is estimated again." if grown else "These are taken for a part, and passed over."
+    warn(
+        f"The batch {entry.batch!r} had {entry.rows} rows when it was logged and has {len(rows)} "
+        f"now. {outcome}"
+    )
+    return grown
+
+
+def _has_new_labels(entry: Entry | None, labels: np.ndarray | None) -> bool:
+    if entry is None or labels is None or len(labels) != entry.rows:
+        return False
+    if _labelling(labels) == entry.labelling:
+        return False
+    count = np.count_nonzero(labels != UNLABELLED)
+    if entry.actual is not None and count < entry.actual.labels:
+        warn(
+            f"The batch {entry.batch!r} had {entry.actual.labels} labels and has {count} now, so "
+            "its figure stays. Labels are not stored: pass all that are known, not only the new."
+        )
+        return False
+    return True
+
+
+def _as_logged(assessment: Assessment, entry: Entry) -> Assessment:
+    """Labels change neither a batch's estimate nor its limit, even under another regressor."""
+    lead = assessment.lead
+    estimate = assessment.estimates[lead]
+    if lead == entry.lead:
+        logged = entry.estimate
+        estimate = replace(
+            estimate, accuracy=logged.accuracy, lower=logged.lower, upper=logged.upper
+        )
+    options = assessment.options[lead]
+    if assessment.gate(lead).limit.accuracy != entry.limit:
+        options = replace(options, min_accuracy=max(entry.limit, 0), max_drop=None)
+    return replace(
+        assessment,
+        estimates={**assessment.estimates, lead: estimate},
+        options={**assessment.options, lead: options},
+    )
+
+
+def _entry(name: str, rows: Rows, assessment: Assessment, labels: np.ndarray | None) -> Entry:
+    metrics: dict[str, float] = {}
+    for evaluator in assessment.estimates:
+        metrics |= assessment.metrics(evaluator, with_actual=False)
+    return Entry(
+        batch=name,
+        step=0,
+        time=time.time_ns() // 10**6,
+        rows=len(rows),
+        ends=_ends(rows),
+        lead=assessment.lead,
+        limit=assessment.gate(assessment.lead).limit.accuracy,
+        metrics=metrics,
+        content=rows.digest(),
+        actual=assessment.actual,
+        labelling=None if labels is None else _labelling(labels),
+        weak_segments=[each.name[:40] for each in assessment.weak_segments()[:_NAMED_SEGMENTS]],
+    )
+
+
+def _labelling(labels: np.ndarray) -> str:
+    return short_digest([labels.astype("<i8")])[:12]
+
+
+def _ends(rows: Rows) -> str:
+    return short_digest([rows.format.keys(rows.subset(np.array([0, -1])).batch()).tobytes()])[:12]
