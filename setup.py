@@ -1,15 +1,10 @@
-import ast
+import tomllib
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
-# Read, not imported: the module needs MLflow, which a build environment lacks.
-(EVALUATORS,) = (
-    ast.literal_eval(statement.value)
-    for statement in ast.parse((HERE / "mlflow_autoeval_entry_points.py").read_text()).body
-    if isinstance(statement, ast.Assign) and statement.targets[0].id == "EVALUATORS"
-)
+EVALUATORS = tomllib.loads((HERE / "mlflow_autoeval/evaluators.toml").read_text(encoding="utf-8"))
 MODELS_IN_TESTS = [
     "datasets",
     "lightgbm",
@@ -33,7 +28,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["mlflow_autoeval*"]),
     py_modules=["mlflow_autoeval_entry_points"],
-    package_data={"mlflow_autoeval": ["py.typed", "report/templates/*"]},
+    package_data={"mlflow_autoeval": ["py.typed", "evaluators.toml", "**/*.html"]},
     install_requires=[
         "beautifulsoup4>=4.10",
         "click>=8.1",
@@ -47,7 +42,7 @@ setup(
         "pillow>=10",
         "pot>=0.9.5",
         "pyarrow>=14",
-        "scikit-learn>=1.5",
+        "scikit-learn>=1.6",
         "scipy>=1.13",
         "torch>=2.9",
         "torchvision>=0.24",
@@ -68,7 +63,7 @@ setup(
             "ray>=2.40",
             *MODELS_IN_TESTS,
         ],
-        "lint": ["import-linter", "mypy", "ruff"],
+        "lint": ["import-linter>=2.6", "mypy", "ruff"],
     },
     entry_points={
         "console_scripts": ["mlflow-autoeval=mlflow_autoeval.cli:main"],

@@ -1,10 +1,9 @@
 """Every evaluator on real shift: python -m benchmarks.accuracy --data DIR
 
-Model outputs and finished results are cached, so a stopped run resumes. After work on an
-estimator, --rescore computes the results again from the cached outputs.
+Model outputs and finished results are cached by the code that made them. So a stopped run resumes,
+and after work on an estimator only the results are computed again.
 """
 
-import shutil
 import warnings
 from pathlib import Path
 
@@ -32,18 +31,14 @@ PARTS = (
 @click.option("--part", "parts", type=click.Choice(PARTS), multiple=True, help="Default: all.")
 @click.option("--model", "models", multiple=True, help="Default: all.")
 @click.option("--develop", is_flag=True, help="Leave out the confirmation models and sets.")
-@click.option("--rescore", is_flag=True, help="Forget results, but keep model outputs.")
 def main(
     data: Path,
     cache: Path,
     parts: tuple[str, ...],
     models: tuple[str, ...],
     develop: bool,
-    rescore: bool,
 ) -> None:
     warnings.simplefilter("ignore")
-    if rescore:
-        shutil.rmtree(cache / "results", ignore_errors=True)
     every = DEVELOPMENT_MODELS + (() if develop else CONFIRMATION_MODELS)
     runs = [
         image_results.ModelRun(m, data, cache, confirm=not develop)

@@ -1,5 +1,6 @@
 """Results kept on disk, so that a stopped benchmark resumes where it was."""
 
+import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,23 @@ import pandas as pd
 
 DEFAULT_FOLDER = Path(".benchmark-cache")
 Arrays = dict[str, np.ndarray]
+_ROOT = Path(__file__).parent.parent
+
+
+def code_digest(*patterns: str) -> str:
+    """Of some source files. What they made is kept under it, so that no change meets stale data."""
+    files = sorted(file for pattern in patterns for file in _ROOT.glob(pattern))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:10]
+
+
+_SUITES = ("benchmarks/*suites.py", "benchmarks/digit_cnn.py", "benchmarks/corruptions.py",
+           "benchmarks/target_sets.py", "examples/cifar_resnet.py")  # fmt: skip
+_PASSES = [f"mlflow_autoeval/{layer}/**/*.py"
+           for layer in ("data", "tasks", "models", "modalities", "pipeline")]  # fmt: skip
+# Folders of the cache: for models and target sets, for passes, and for finished results.
+SUITES = f"suites-{code_digest(*_SUITES)}"
+OUTPUTS = f"outputs-{code_digest(*_SUITES, *_PASSES, 'benchmarks/measured.py')}"
+RESULTS = f"results-{code_digest('mlflow_autoeval/**/*.py', 'benchmarks/*.py')}"
 
 
 def cached_arrays(path: Path, compute: Callable[[], Arrays]) -> Arrays:

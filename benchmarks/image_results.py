@@ -9,21 +9,23 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from benchmarks.cache import cached_table
+from benchmarks.cache import OUTPUTS, RESULTS, SUITES, cached_table
 from benchmarks.measured import Bench, Target
 from benchmarks.scoring import estimates
 from benchmarks.suites import Suite, load_suite, part
 from benchmarks.target_sets import POOLED_KINDS, target_sets
-from mlflow_autoeval.metasets import recipes
-from mlflow_autoeval.regressor.dal_fit import fit_dal
-from mlflow_autoeval.regressor.regressor import Regressor
+from mlflow_autoeval.estimators.dal.estimator import Dal
+from mlflow_autoeval.estimators.regressor import Regressor
+from mlflow_autoeval.evaluator_names import EVALUATORS
+from mlflow_autoeval.modalities.registry import modality_of
+from mlflow_autoeval.pipeline import recipes
+from mlflow_autoeval.pipeline.measuring import Measurements
 from mlflow_autoeval.workflows.spot_check import choose_rows, combine
-from mlflow_autoeval_entry_points import EVALUATORS
 
-PUBLISHED = EVALUATORS[1:]
+PUBLISHED = list(EVALUATORS)[1:]
 SIGNAL_FAMILIES = (
     "realigned",
-    "witness",
+    "auxiliary",
     "head",
     "pooled",
     "stacked",
@@ -32,7 +34,7 @@ SIGNAL_FAMILIES = (
     "class mix",
     "buckets",
     "group",
-    "witness+head+pooled+stacked",
+    "auxiliary+head+pooled+stacked",
 )
 _SPOT_LABELS = 100
 
@@ -43,7 +45,7 @@ def _kept(experiment: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataFrame
         name = "-".join(
             map(str, [experiment.__name__, *arguments, "all" if run.confirm else "develop"])
         )
-        path = run.cache / "results" / run.model / f"{name}.parquet"
+        path = run.cache / RESULTS / run.model / f"{name}.parquet"
         return cached_table(path, lambda: experiment(run, *arguments)).assign(model=run.model)
 
     return cached
@@ -58,11 +60,11 @@ class ModelRun:
 
     @cached_property
     def suite(self) -> Suite:
-        return load_suite(self.model, self.data, self.cache)
+        return load_suite(self.model, self.data, self.cache / SUITES)
 
     @cached_property
     def bench(self) -> Bench:
-        suite, folder = self.suite, self.cache / "outputs" / self.model
+        suite, folder = self.suite, self.cache / OUTPUTS / self.model
         return Bench(
             suite.model,
             suite.reference,
@@ -84,13 +86,13 @@ class ModelRun:
     def default_dal(self) -> Regressor:
         return self.bench.learn(self.bench.measure(EVALUATORS), ["dal"])
 
+    def measured_for_dal(self, seed: int) -> Measurements:
+        """The first seed's pass also serves the published methods."""
+        return self.bench.measure(["dal"] if seed else EVALUATORS, seed=seed)
+
     @_kept
     def dal(self, seed: int) -> pd.DataFrame:
-        regressor = (
-            self.default_dal
-            if seed == 0
-            else self.bench.learn(self.bench.measure(["dal"], seed=seed), ["dal"], seed=seed)
-        )
+        regressor = self.bench.learn(self.measured_for_dal(seed), ["dal"], seed=seed)
         return estimates(regressor, self.targets, by_class=seed == 0).assign(
             recipe="wide", seed=seed
         )
@@ -105,7 +107,9 @@ class ModelRun:
             changes = {"recipe": recipe, "backgrounds": photos}
         if times_the_budget > 1:
             count, size = recipes.budget(
-                replace(self.bench.options, **changes), "images", len(self.suite.reference[1])
+                replace(self.bench.options, **changes),
+                modality_of(self.bench.reference.rows),
+                len(self.suite.reference[1]),
             )
             changes |= {
                 "meta_sets": count * 5 // 2,
@@ -121,22 +125,14 @@ class ModelRun:
 
     @_kept
     def without_signal(self, family: str, seed: int) -> pd.DataFrame:
-        measured = self.bench.measure(["dal"] if seed else EVALUATORS, seed=seed)
-        options = replace(self.bench.options, seed=seed)
-        state = fit_dal(
-            measured.reference,
-            measured.meta_sets,
-            measured.sets,
-            "images",
-            options,
-            family.split("+"),
-        )
-        regressor = replace(self.default_dal, states={"dal": state})
+        measured = self.measured_for_dal(seed)
+        dal = Dal.fit(self.bench.fit_data(measured, seed=seed), family.split("+"))
+        regressor = replace(self.default_dal, estimators={"dal": dal})
         return estimates(regressor, self.pooled_targets).assign(without=family)
 
     @_kept
     def small_reference(self) -> pd.DataFrame:
-        suite, folder = self.suite, self.cache / "outputs" / f"{self.model}-300"
+        suite, folder = self.suite, self.cache / OUTPUTS / f"{self.model}-300"
         bench = Bench(
             suite.model,
             part(suite.reference, slice(300)),
@@ -166,13 +162,12 @@ class ModelRun:
         """Against as many rows labelled at random, with Wilson's interval."""
         records = []
         for target in (t for t in self.pooled_targets if len(t.labels) > 2 * _SPOT_LABELS):
-            right = self.default_dal.estimate("dal", target.observed, 0.9).breakdown.right.astype(
-                float
-            )
+            estimate = self.default_dal.estimate("dal", target.observed, 0.9)
+            proba_correct = estimate.distribution.proba_correct.astype(float)
             correct, truth = target.correct, target.correct.mean()
-            samples = [choose_rows(right, _SPOT_LABELS, seed) for seed in range(200)]
+            samples = [choose_rows(proba_correct, _SPOT_LABELS, seed) for seed in range(200)]
             checks = [combine(sample, correct[sample.rows], 0.9) for sample in samples]
-            unseen = 1 - _SPOT_LABELS / len(right)
+            unseen = 1 - _SPOT_LABELS / len(proba_correct)
             wilson = binomtest(round(truth * _SPOT_LABELS), _SPOT_LABELS).proportion_ci(
                 0.9, "wilson"
             )
@@ -180,8 +175,8 @@ class ModelRun:
                 {
                     "kind": target.kind,
                     "coverage": np.mean([check.lower <= truth <= check.upper for check in checks]),
-                    "bias": np.mean([check.accuracy - truth for check in checks]),
-                    "squared error": np.mean([(check.accuracy - truth) ** 2 for check in checks]),
+                    "bias": np.mean([check.value - truth for check in checks]),
+                    "squared error": np.mean([(check.value - truth) ** 2 for check in checks]),
                     "squared width": np.mean(
                         [(check.upper - check.lower) ** 2 for check in checks]
                     ),
@@ -192,7 +187,7 @@ class ModelRun:
         return pd.DataFrame(records)
 
     def _targets(self, bench: Bench, kinds: tuple[str, ...]) -> list[Target]:
-        sets = target_sets(self.suite, self.data, self.cache, confirm=self.confirm)
+        sets = target_sets(self.suite, self.data, self.cache / SUITES, confirm=self.confirm)
         return bench.targets(
             (each.name, each.kind, each.load) for each in sets if each.kind in kinds
         )

@@ -1,28 +1,29 @@
-"""The product's own passes, with their outputs kept on disk so that estimators can be reworked.
+"""The product's own passes, with their outputs kept on disk so that estimators can be reworked."""
 
-Delete the cache folder after a change to shifts, recipes or classifiers.
-"""
-
-import hashlib
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.cache import Arrays, cached_arrays
 from benchmarks.suites import Labelled as LabelledImages
-from mlflow_autoeval.classifiers.model import Model
-from mlflow_autoeval.classifiers.outputs import Outputs
+from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.data.containers import collect
+from mlflow_autoeval.data.outputs import FEATURES, Labelled, Outputs
 from mlflow_autoeval.data.rows import Rows
-from mlflow_autoeval.metasets.meta_set import MetaSet
-from mlflow_autoeval.methods.method import Labelled, nested, within
+from mlflow_autoeval.estimators import fitting
+from mlflow_autoeval.estimators.estimator import FitData
+from mlflow_autoeval.estimators.registry import needed_views
+from mlflow_autoeval.estimators.regressor import Regressor
+from mlflow_autoeval.modalities.registry import modality_of
+from mlflow_autoeval.models.registry import adapt
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor import fitting
-from mlflow_autoeval.regressor.passes import Observed
-from mlflow_autoeval.regressor.reference import prepare_reference
-from mlflow_autoeval.regressor.regressor import Regressor, needed_views
+from mlflow_autoeval.pipeline.measuring import Measurements, prepare_passes
+from mlflow_autoeval.pipeline.meta_set import MetaSet
+from mlflow_autoeval.pipeline.passes import Observed
+from mlflow_autoeval.pipeline.reference import prepare_reference
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Target:
 
     @property
     def correct(self) -> np.ndarray:
-        return self.observed.outputs.predicted == self.labels
+        return self.observed.outputs.predictions == self.labels
 
 
 class Bench:
@@ -48,60 +49,52 @@ class Bench:
         evaluators: Sequence[str],
         **options: object,
     ) -> None:
-        self.folder, self.evaluators = folder, evaluators
-        self.options, self.model = Options(targets=reference[1], **options), Model.of(model)
-        prepared = prepare_reference(self.model, reference[0], self.options)
-        self.reference, self.passes = fitting.prepare_passes(
-            self.model, prepared, evaluators, self.options
-        )
-        self.views = needed_views(evaluators, self.passes.worker.classifier.views)
+        self.folder = folder
+        self.options = Options(targets=reference[1], **options)
+        adapted = adapt(model)
+        prepared = prepare_reference(adapted, reference[0], self.options)
+        self.reference, self.passes = prepare_passes(adapted, prepared, self.options)
+        self.views = needed_views(evaluators, self.passes.worker.runner.views)
 
-    def measure(self, evaluators: Sequence[str], **changes: object) -> fitting.Measurements:
+    def measure(self, evaluators: Sequence[str], **changes: object) -> Measurements:
         options = replace(self.options, **changes)
 
         def compute() -> Arrays:
-            found = fitting.measure(self.passes, self.reference, evaluators, options)
+            found = fitting.measure_for(evaluators, self.passes, self.reference, options)
+            drawn = [asdict(each) | {"rows": each.rows.tolist()} for each in found.meta_sets]
             return {
-                **nested("reference", found.reference.outputs.arrays),
-                **nested("source", found.source.only(["features"]).arrays),
-                **nested("sets", Outputs.join(each.outputs for each in found.sets).arrays),
-                "accuracy": np.array(found.reference_accuracy),
-                "rows": np.array([each.rows for each in found.meta_sets]),
-                "clean": np.array(sum(not each.shifts for each in found.meta_sets)),
-                "folds": np.array([each.fold for each in found.meta_sets]),
+                **_named("reference", found.reference.outputs),
+                **_named("source", found.source.only({FEATURES} | self.reference.task.views)),
+                **_named("sets", Outputs.join(each.outputs for each in found.sets)),
+                "targets": np.array([each.targets for each in found.sets]),
+                "about": np.array(json.dumps([found.reference_metrics, drawn]).encode()),
             }
 
         settings = repr((sorted(needed_views(evaluators, self.views)), options.of_stage("fit")))
-        stored = cached_arrays(
-            self.folder / f"fit-{hashlib.sha256(settings.encode()).hexdigest()[:12]}.npz", compute
-        )
-        outputs, labels, size = (
-            Outputs(within("sets", stored)),
-            self.reference.labels,
-            stored["rows"].shape[1],
-        )
-        return fitting.Measurements(
-            Labelled(Outputs(within("reference", stored)), labels),
-            Outputs(within("source", stored)),
-            float(stored["accuracy"]),
+        stored = cached_arrays(self.folder / f"fit-{short_digest([settings])[:12]}.npz", compute)
+        metrics, drawn = json.loads(stored["about"].item())
+        outputs = _outputs("sets", stored)
+        size = stored["targets"].shape[1]
+        return Measurements(
+            Labelled(_outputs("reference", stored), self.reference.targets),
+            _outputs("source", stored),
+            metrics,
+            [MetaSet(**each | {"rows": np.array(each["rows"])}) for each in drawn],
             [
-                MetaSet(rows, 0, {} if number < stored["clean"] else {"some": 1}, fold)
-                for number, (rows, fold) in enumerate(
-                    zip(stored["rows"], stored["folds"], strict=True)
-                )
-            ],
-            [
-                Labelled(outputs.take(slice(i * size, (i + 1) * size)), labels[rows])
-                for i, rows in enumerate(stored["rows"])
+                Labelled(outputs.take(slice(i * size, (i + 1) * size)), targets)
+                for i, targets in enumerate(stored["targets"])
             ],
         )
 
     def learn(
-        self, measured: fitting.Measurements, evaluators: Sequence[str], **changes: object
+        self, measured: Measurements, evaluators: Sequence[str], **changes: object
     ) -> Regressor:
-        return fitting.learn(
-            self.passes, self.reference, measured, evaluators, replace(self.options, **changes)
-        )
+        options = replace(self.options, **changes)
+        return fitting.learn(self.passes, self.reference, measured, evaluators, options)
+
+    def fit_data(self, measured: Measurements, **changes: object) -> FitData:
+        modality = modality_of(self.reference.rows)
+        return FitData(measured, self.reference.task, modality, replace(self.options, **changes))
 
     def targets(self, sets: Iterable[tuple[str, str, object]]) -> list[Target]:
         """`sets` gives each set's name, its kind, and a function that loads it."""
@@ -110,20 +103,22 @@ class Bench:
     def _target(self, name: str, kind: str, load: object) -> Target:
         def compute() -> Arrays:
             data, labels = load()
-            found = self.passes.over_batch(
-                self.reference.rows.format.read(collect(data)), self.views
-            )
-            sampled = nested("sampled", found.sampled.arrays) if found.sampled else {}
-            return (
-                nested("all", found.outputs.arrays)
-                | sampled
-                | {"labels": labels[found.rows.positions]}
-            )
+            rows = self.reference.rows.format.read(collect(data))
+            found = self.passes.over_batch(rows, self.views)
+            sampled = _named("sampled", found.sampled) if found.sampled else {}
+            return _named("all", found.outputs) | sampled | {"labels": labels[found.rows.positions]}
 
         stored = cached_arrays(self.folder / f"targets/{name}.npz", compute)
         rows = Rows.of_batch(self.reference.rows.format, stored["labels"])
-        sampled = within("sampled", stored)
-        observed = Observed(
-            rows, Outputs(within("all", stored)), Outputs(sampled) if sampled else None
-        )
+        sampled = _outputs("sampled", stored)
+        observed = Observed(rows, _outputs("all", stored), sampled if sampled.arrays else None)
         return Target(name, kind, observed, stored["labels"])
+
+
+def _named(name: str, outputs: Outputs) -> Arrays:
+    return {f"{name}/{view}": values for view, values in outputs.arrays.items()}
+
+
+def _outputs(name: str, stored: Arrays) -> Outputs:
+    prefix = f"{name}/"
+    return Outputs({k.removeprefix(prefix): v for k, v in stored.items() if k.startswith(prefix)})

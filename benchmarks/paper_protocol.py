@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.cache import cached_table
+from benchmarks.cache import OUTPUTS, RESULTS, SUITES, cached_table
 from benchmarks.measured import Bench
 from benchmarks.scoring import print_table, rmse
 from benchmarks.suites import load_suite, read_photos
 from examples.cifar_resnet import PREPROCESS
-from mlflow_autoeval.regressor.published import estimate_published
-from mlflow_autoeval_entry_points import EVALUATORS
+from mlflow_autoeval.estimators.row_statistics import is_correct
+from mlflow_autoeval.evaluator_names import EVALUATORS
 
 _SETS, _ROWS, _TEST_SETS = 200, 1000, 50
 _MODELS = {"mnist": "digits", "cifar-10": "resnet20", "imagenet": None}
@@ -22,7 +22,7 @@ _IMAGENET_SIDE = 128
 def report(data: Path, cache: Path, only: tuple[str, ...]) -> None:
     results = pd.concat(
         cached_table(
-            cache / f"results/paper-{name}.parquet", lambda name=name: _run(name, data, cache)
+            cache / RESULTS / f"paper-{name}.parquet", lambda name=name: _run(name, data, cache)
         ).assign(data=name)
         for name in _MODELS
         if not only or name in only
@@ -36,10 +36,10 @@ def report(data: Path, cache: Path, only: tuple[str, ...]) -> None:
 
 
 def _run(name: str, data: Path, cache: Path) -> pd.DataFrame:
-    methods, folder = list(EVALUATORS[1:]), cache / "outputs" / f"paper-{name}"
+    methods, folder = list(EVALUATORS)[1:], cache / OUTPUTS / f"paper-{name}"
     options = {"recipe": "paper", "meta_sets": _SETS, "meta_set_size": _ROWS}
     if model := _MODELS[name]:
-        suite = load_suite(model, data, cache)
+        suite = load_suite(model, data, cache / SUITES)
         photos = data / "photos/imagenette/ilsvrc_val" if name == "mnist" else None
         options |= {
             "preprocess": suite.preprocess or None,
@@ -70,11 +70,11 @@ def _run(name: str, data: Path, cache: Path) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "method": method,
-            "truth": each.accuracy,
-            "estimate": found.accuracy,
+            "truth": is_correct(each).mean(),
+            "estimate": found.value,
             "score": found.statistics["score"],
         }
-        for method, state in bench.learn(fitting, methods).states.items()
+        for method, estimator in bench.learn(fitting, methods).estimators.items()
         for each in measured.sets[:_TEST_SETS]
-        for found in [estimate_published(method, state, each.outputs, 0.9)]
+        for found in [estimator.estimate_outputs(each.outputs, 0.9)]
     )

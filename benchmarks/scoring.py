@@ -7,8 +7,9 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support, roc_auc_score
 
 from benchmarks.measured import Target
-from mlflow_autoeval.regressor.estimate import Estimate
-from mlflow_autoeval.regressor.regressor import Regressor
+from mlflow_autoeval.estimators.estimator import Estimate
+from mlflow_autoeval.estimators.regressor import Regressor
+from mlflow_autoeval.tasks.classification.metrics import MacroF1
 
 
 def estimates(
@@ -23,11 +24,11 @@ def estimates(
             "rows": len(target.labels),
             "truth": target.correct.mean(),
         }
-        for name in regressor.states:
+        for name in regressor.estimators:
             found = regressor.estimate(name, target.observed, 0.9)
             record = {
                 "method": name,
-                "estimate": found.accuracy,
+                "estimate": found.value,
                 "lower": found.lower,
                 "upper": found.upper,
                 "extrapolating": found.unfamiliar is not None,
@@ -47,20 +48,20 @@ def print_table(title: str, table: pd.DataFrame, digits: int = 1) -> None:
 
 def _breakdown_errors(found: Estimate, target: Target) -> dict[str, float]:
     """Per-class errors are means over the classes with at least 10 rows to go by."""
-    outputs, table = target.observed.outputs, found.breakdown.per_class()
-    predicted, classes = outputs.predicted, np.arange(len(table))
+    outputs, table = target.observed.outputs, found.distribution.per_class()
+    predicted, classes = outputs.predictions, np.arange(len(table))
     precision, recall, f1, support = precision_recall_fscore_support(
         target.labels, predicted, labels=classes, zero_division=np.nan
     )
     confusion = confusion_matrix(target.labels, predicted, labels=classes)
     errors = {
-        "macro F1": abs(found.statistics["estimated_macro_f1"] - np.nanmean(f1)),
+        "macro F1": abs(MacroF1().expected(found.distribution, outputs) - np.nanmean(f1)),
         "precision": (table.precision - precision).abs()[confusion.sum(0) >= 10].mean(),
         "recall": (table.recall - recall).abs()[support >= 10].mean(),
         "class mix": (table.share - support / support.sum()).abs().sum() / 2,
-        "confusion": np.abs(found.breakdown.confusion - confusion).sum() / 2 / support.sum(),
+        "confusion": np.abs(found.distribution.confusion - confusion).sum() / 2 / support.sum(),
     }
     if 0 < target.correct.mean() < 1:
-        errors["AUROC, dal"] = roc_auc_score(target.correct, found.breakdown.right)
+        errors["AUROC, dal"] = roc_auc_score(target.correct, found.distribution.proba_correct)
         errors["AUROC, confidence"] = roc_auc_score(target.correct, outputs.log_probs.max(axis=1))
     return errors

@@ -16,7 +16,7 @@ from benchmarks.scoring import print_table
 from benchmarks.suites import read_npz, read_photos
 from benchmarks.timing import evaluate, seconds
 from examples.cifar_resnet import PREPROCESS, pretrained_resnet
-from mlflow_autoeval_entry_points import EVALUATORS
+from mlflow_autoeval.evaluator_names import EVALUATORS
 
 PUBLISHED_RECIPE_IMAGES = 10_000_000
 
@@ -100,7 +100,7 @@ def report(name: str, data: Path, count: int) -> None:
 
 def _timed_fit(uri: str, **options: Any) -> tuple[float, float]:
     """Seconds in all, and within the network."""
-    from mlflow_autoeval.classifiers.torch_network import TorchNetwork
+    from mlflow_autoeval.models.pytorch.network import TorchNetwork
 
     original, inside = TorchNetwork.__call__, []
 

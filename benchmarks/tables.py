@@ -13,7 +13,7 @@ import click
 import numpy as np
 import pandas as pd
 
-from benchmarks.cache import DEFAULT_FOLDER
+from benchmarks.cache import DEFAULT_FOLDER, OUTPUTS
 from benchmarks.measured import Bench
 from benchmarks.scoring import estimates, print_table, rmse
 from benchmarks.table_suites import Case, table_cases, text_case
@@ -44,7 +44,7 @@ def judge(case: Case, cache: Path, nannyml: str) -> pd.DataFrame:
         bench = Bench(
             model,
             (rows_of(case.reference), labels),
-            cache / "tables" / case.name / case.model_name / method,
+            cache / OUTPUTS / case.name / case.model_name / method,
             ["dal"],
         )
         targets = bench.targets(
@@ -69,7 +69,7 @@ def judge(case: Case, cache: Path, nannyml: str) -> pd.DataFrame:
         frames[0].assign(method="confidence", estimate=confidence, lower=np.nan, upper=np.nan)
     )
     return pd.concat(frames).assign(
-        case=f"{case.name}, {case.model_name}", reference=regressor.reference_accuracy
+        case=f"{case.name}, {case.model_name}", reference=regressor.reference_value
     )
 
 

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import fields
 from pathlib import Path
@@ -107,21 +107,29 @@ def _print_table(table: Any, as_json: bool) -> None:
     click.echo(table.to_json(orient="records") if as_json else plain)
 
 
-def _interval(metrics: dict[str, float], name: str) -> str:
-    estimate, lower, upper = (
-        metrics[f"{name}/{key}"]
-        for key in ("estimated_accuracy", "accuracy_lower", "accuracy_upper")
-    )
-    return f"{name}: {estimate:.1%} (interval {lower:.1%} to {upper:.1%})"
+def _figures(metrics: dict[str, float], names: list[str]) -> list[str]:
+    """A line for each evaluator, and one each for the reference and any labels."""
+    from mlflow_autoeval.tasks.registry import leading_metric
 
+    metric = leading_metric(metrics, names[0])
 
-def _actual(metrics: dict[str, float], name: str) -> str:
-    accuracy, labels = metrics[f"{name}/actual_accuracy"], metrics[f"{name}/labels"]
-    line = f"actual: {accuracy:.1%} from {labels:.0f} labels"
-    if f"{name}/actual_accuracy_lower" not in metrics:
-        return line
-    lower, upper = (metrics[f"{name}/actual_accuracy_{side}"] for side in ("lower", "upper"))
-    return f"{line} (interval {lower:.1%} to {upper:.1%})"
+    def shown(name: str, keys: Sequence[str], between: str = "") -> str:
+        logged = [f"{name}/{key}" for key in keys]
+        value, *bounds = (metric.format(metrics[key]) for key in logged if key in metrics)
+        return f"{value}{between} (interval {' to '.join(bounds)})" if bounds else value + between
+
+    lines = []
+    for name in names:
+        note = ", extrapolating" if metrics.get(f"{name}/extrapolating") else ""
+        lines.append(f"{name}: {shown(name, metric.keys)}{note}")
+    lead = names[0]
+    if f"{lead}/reference_{metric.name}" in metrics:
+        lines.append(f"reference: {shown(lead, [f'reference_{metric.name}'])}")
+    if f"{lead}/actual_{metric.name}" in metrics:
+        keys = [f"actual_{metric.name}{side}" for side in ("", "_lower", "_upper")]
+        count = metrics[f"{lead}/labels"]
+        lines.append(f"actual: {shown(lead, keys, f' from {count:.0f} labels')}")
+    return lines
 
 
 @click.group(
@@ -206,34 +214,24 @@ def estimate(
     )
     run = mlflow.last_active_run()
     assert run is not None
-    gate, segments = (
-        run.data.tags.get("autoeval.gate"),
-        result.artifacts.get(f"{names[0]}_segments"),
-    )
+    gate = run.data.tags.get("autoeval.gate")
+    segments = result.artifacts.get(f"{names[0]}_segments")
     if as_json:
-        extra = (
-            {"segments": json.loads(segments.content.to_json(orient="records"))} if segments else {}
-        )
-        click.echo(
-            json.dumps(
-                {"run_id": run.info.run_id, "gate": gate, "metrics": result.metrics, **extra}
-            )
-        )
+        document = {"run_id": run.info.run_id, "gate": gate, "metrics": result.metrics}
+        if segments:
+            document["segments"] = json.loads(segments.content.to_json(orient="records"))
+        click.echo(json.dumps(document))
     else:
-        for name in names:
-            click.echo(
-                _interval(result.metrics, name)
-                + ", extrapolating" * int(result.metrics[f"{name}/extrapolating"])
-            )
-        click.echo(f"reference: {result.metrics[f'{names[0]}/reference_accuracy']:.1%}")
-        if f"{names[0]}/labels" in result.metrics:
-            click.echo(_actual(result.metrics, names[0]))
+        click.echo("\n".join(_figures(result.metrics, names)))
         if segments:
             _print_table(segments.content, as_json=False)
-        hint = ". Label a small sample with `mlflow-autoeval audit` to settle it." * (
-            gate == "inconclusive"
-        )
-        click.echo(f"gate: {gate}{hint}\n" * bool(gate) + f"run: {run.info.run_id}")
+        if gate == "inconclusive":
+            click.echo(
+                f"gate: {gate}. Label a small sample with `mlflow-autoeval audit` to settle it."
+            )
+        elif gate:
+            click.echo(f"gate: {gate}")
+        click.echo(f"run: {run.info.run_id}")
     sys.exit(GATE_EXIT_CODES[gate or "pass"])
 
 
@@ -299,7 +297,7 @@ def audit(
 
         given = {name: options[name] for name in ("confidence_level", "min_accuracy", "max_drop")}
         metrics, gate = _quietly(settle_audit, sheet, Options.parse(given))
-        click.echo(json.dumps(metrics) if as_json else _interval(metrics, "audit"))
+        click.echo(json.dumps(metrics) if as_json else _figures(metrics, ["audit"])[0])
         if gate:
             click.echo(f"gate: {gate}", err=as_json)
         sys.exit(GATE_EXIT_CODES[gate or "pass"])

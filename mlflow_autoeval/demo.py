@@ -44,7 +44,8 @@ def run_demo() -> None:
                 evaluator_config={"dal": {"log_samples": True}},
             ).metrics
         bounds = f"{found['dal/accuracy_lower']:.1%} to {found['dal/accuracy_upper']:.1%}"
-        estimate, truth = found["dal/estimated_accuracy"], found["dal/actual_accuracy"]
+        estimate = found["dal/estimated_accuracy"]
+        truth = found["dal/actual_accuracy"]
         lines.append(f"{name:<9}{estimate:>9.1%}{bounds:>18}{truth:>8.1%}")
     print("\n".join(lines))
 
@@ -59,7 +60,7 @@ def run_demo() -> None:
     )
     for day in timeline.itertuples():
         figures = f"estimate {day.estimated_accuracy:.1%}  truth {day.actual_accuracy:.1%}"
-        print(f"{day.batch}  {figures}{'  ALERT' * day.alert}")
+        print(f"{day.batch}  {figures}{'  ALERT' if day.alert else ''}")
     if command := ui_command():
         print(f"\nTo see it all, start the MLflow UI:\n  {command}")
     print(f"The blurred batch: {run_link(run.info.run_id)}")
@@ -67,7 +68,13 @@ def run_demo() -> None:
 
 
 def digit_splits() -> list[Labelled]:
-    """Images of 16x16 with their labels: to train on, as the reference, and unseen."""
+    """Images of 16x16 with their labels: to train on, as the reference, and unseen.
+
+    Example:
+        >>> from mlflow_autoeval.demo import digit_splits
+        >>> [images.shape for images, labels in digit_splits()]
+        [(700, 16, 16), (600, 16, 16), (497, 16, 16)]
+    """
     digits = load_digits()
     small = (digits.images * 255 / 16).astype(np.uint8)
     images = _edited(small, lambda image: image.resize((16, 16), Image.Resampling.BICUBIC))
@@ -76,7 +83,14 @@ def digit_splits() -> list[Labelled]:
 
 
 def demo_classifier() -> tuple[str, Labelled, Labelled]:
-    """Train and log it. Returns its URI, its reference, and other rows that it has not seen."""
+    """Train and log it. Returns its URI, its reference, and other rows that it has not seen.
+
+    Example:
+        >>> from mlflow_autoeval.demo import demo_classifier
+        >>> model_uri, reference, unseen = demo_classifier()
+        >>> model_uri
+        'models:/m-...'
+    """
     training, reference, unseen = digit_splits()
     inputs = (training[0][:, None] / 255).astype(np.float32)
     model = _trained(torch.from_numpy(inputs), torch.from_numpy(training[1]))
@@ -104,7 +118,9 @@ def _trained(inputs: torch.Tensor, labels: torch.Tensor) -> nn.Module:
 
 
 def _days(images: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
-    rng, today, days = np.random.default_rng(1), pd.Timestamp.today().normalize(), []
+    rng = np.random.default_rng(1)
+    today = pd.Timestamp.today().normalize()
+    days = []
     for age, radius in enumerate(reversed(_DAILY_BLUR), 1):
         rows = rng.choice(len(images), 300, replace=False)
         day = {"image": list(blurred(images[rows], radius)), "label": labels[rows]}
@@ -113,6 +129,14 @@ def _days(images: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
 
 
 def blurred(images: np.ndarray, radius: float) -> np.ndarray:
+    """Out of focus, by a Gaussian of this radius in pixels.
+
+    Example:
+        >>> from mlflow_autoeval.demo import blurred, digit_splits
+        >>> images, labels = digit_splits()[2]
+        >>> print(blurred(images, 2).std() < images.std())
+        True
+    """
     return _edited(images, lambda image: image.filter(ImageFilter.GaussianBlur(radius)))
 
 

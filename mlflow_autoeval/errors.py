@@ -25,7 +25,7 @@ def warn(message: str) -> None:
 def listing(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values for a message."""
     shown = [repr(str(value)) for value in islice(values, most + 1)]
-    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
 
 
 def is_outage(error: BaseException | None) -> bool:

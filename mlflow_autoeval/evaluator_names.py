@@ -1,9 +1,16 @@
 """The evaluators' names, in a module that costs nothing to import."""
 
+import tomllib
 from collections.abc import Iterable
+from importlib.resources import files
 
 from mlflow_autoeval.errors import AutoEvalError, listing
-from mlflow_autoeval_entry_points import EVALUATORS
+
+# Each name's estimator, as "module:Class".
+EVALUATORS: dict[str, str] = tomllib.loads(
+    files(__package__).joinpath("evaluators.toml").read_text(encoding="utf-8")
+)
+LEADING_EVALUATOR = next(iter(EVALUATORS))
 
 
 def checked_evaluators(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -15,4 +22,4 @@ def checked_evaluators(names: str | Iterable[str]) -> tuple[str, ...]:
         )
     if not names:
         raise AutoEvalError("evaluators is empty. Name at least one, such as 'dal'.")
-    return tuple(sorted(set(names), key=EVALUATORS.index))
+    return tuple(sorted(set(names), key=list(EVALUATORS).index))

@@ -10,15 +10,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from mlflow_autoeval.classifiers.model import Model
 from mlflow_autoeval.data.containers import collect
+from mlflow_autoeval.estimators.fitting import fit
+from mlflow_autoeval.models.model import Model
+from mlflow_autoeval.models.registry import adapt
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.fitting import fit
-from mlflow_autoeval.regressor.manifest import FORMAT_VERSION
-from mlflow_autoeval.regressor.reference import prepare_reference
-from mlflow_autoeval.regressor.stored_reference import save_reference
-from mlflow_autoeval.regressor.stored_regressor import Origin, save_regressor
-from mlflow_autoeval.workflows.estimator import Estimator
+from mlflow_autoeval.pipeline.reference import prepare_reference
+from mlflow_autoeval.storage.manifest import FORMAT_VERSION
+from mlflow_autoeval.storage.reference import save_reference
+from mlflow_autoeval.storage.regressor import Origin, save_regressor
+from mlflow_autoeval.workflows.assessor import Assessor
 from plugin_tests import support
 
 FIXTURES = support.ROOT / "plugin_tests/fixtures"
@@ -53,16 +54,16 @@ EXAMPLES = {"images": image_example, "table": table_example}
 
 
 def as_model(model):
-    return model if isinstance(model, Model) else Model.of(model)
+    return model if isinstance(model, Model) else adapt(model)
 
 
 def metrics(regressor, model, batch):
     rows, options = (
         regressor.format.read(collect(batch)),
-        dict.fromkeys(regressor.states, Options()),
+        dict.fromkeys(regressor.estimators, Options()),
     )
-    estimator = Estimator.of(regressor, as_model(model), rows, options)
-    assessment = estimator.assess(estimator.observe(rows))
+    assessor = Assessor.of(regressor, as_model(model), rows, options)
+    assessment = assessor.assess(assessor.observe(rows))
     return {key: value for name in options for key, value in assessment.metrics(name).items()}
 
 
@@ -75,7 +76,7 @@ if __name__ == "__main__":
         reference = prepare_reference(
             as_model(model), data, Options(targets=np.asarray(labels), train_data=data[:30])
         )
-        evaluators = support.EVALUATORS if kind == "images" else ("dal", "fid")
+        evaluators = list(support.EVALUATORS) if kind == "images" else ("dal", "fid")
         regressor = fit(as_model(model), reference, evaluators, OPTIONS)
         save_reference(reference, folder / "reference")
         save_regressor(regressor, Origin(None, None, reference.digest), folder / "regressor")

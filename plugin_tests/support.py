@@ -22,14 +22,19 @@ from torch import nn
 
 import mlflow_autoeval as autoeval
 from mlflow_autoeval import demo
-from mlflow_autoeval.classifiers.model import Model
 from mlflow_autoeval.cli import main
 from mlflow_autoeval.data.containers import collect
+from mlflow_autoeval.estimators.estimator import FitData
+from mlflow_autoeval.estimators.fitting import fit
+from mlflow_autoeval.evaluator_names import EVALUATORS  # noqa: F401
+from mlflow_autoeval.modalities.registry import infer_format, modality_named, runner_for
+from mlflow_autoeval.models.model import Model
+from mlflow_autoeval.models.registry import adapt
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.fitting import fit
-from mlflow_autoeval.regressor.reference import prepare_reference
-from mlflow_autoeval.workflows.estimator import Estimator
-from mlflow_autoeval_entry_points import EVALUATORS  # noqa: F401
+from mlflow_autoeval.pipeline.measuring import Measurements
+from mlflow_autoeval.pipeline.reference import prepare_reference
+from mlflow_autoeval.tasks.classification.task import Classification
+from mlflow_autoeval.workflows.assessor import Assessor
 
 ROOT = Path(__file__).parent.parent
 blurred = demo.blurred
@@ -173,15 +178,33 @@ def flipped(labels):
 
 def core_estimator(model, data, targets, evaluators=("dal",), **options):
     """A function from data to its assessment, fitted with no tracking store."""
-    model, options = Model.of(model), Options(targets=targets, **QUICK | options)
+    model = model if isinstance(model, Model) else adapt(model)
+    options = Options(targets=targets, **QUICK | options)
     regressor = fit(model, prepare_reference(model, data, options), evaluators, options)
 
     def assess(batch):
         rows = regressor.format.read(collect(batch))
-        estimator = Estimator.of(regressor, model, rows, dict.fromkeys(evaluators, options))
-        return estimator.assess(estimator.observe(rows))
+        assessor = Assessor.of(regressor, model, rows, dict.fromkeys(evaluators, options))
+        return assessor.assess(assessor.observe(rows))
 
     return assess
+
+
+def fit_data(reference, options, source=None, sets=(), meta_sets=()):
+    """What an estimator is fitted on, from a classifier's outputs alone."""
+    classes = [str(number) for number in range(reference.outputs.log_probs.shape[1])]
+    measured = Measurements(reference, source or reference.outputs, {}, meta_sets, sets)
+    return FitData(measured, Classification(classes), modality_named("images"), options)
+
+
+def model_inputs(images, signature=None, preprocess=None):
+    """What a model with this signature is given for some images."""
+    seen = []
+    model = Model(predict=seen.append, signature=signature)
+    image_format = infer_format(collect(images), model, Options(preprocess=preprocess))
+    rows = image_format.read(collect(images))
+    runner_for(model, rows, Options()).raw_outputs(rows.batch())
+    return seen[0]
 
 
 def write_images(folder, images, subfolders=None, suffix="png"):

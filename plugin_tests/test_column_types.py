@@ -244,3 +244,26 @@ def test_a_column_reaches_the_model_as_it_came(kind):
         ]
         pd.testing.assert_series_equal(batch.odd.sort_index(), frame.odd)
         seen.clear()
+
+
+@pytest.mark.parametrize("stray", ["-", "inf", "12 000 EUR"])
+def test_a_stray_cell_among_a_references_numbers_is_named(model, stray):
+    frame = accounts(1).astype({"income": object})
+    frame.loc[6, "income"] = stray
+    frame.to_csv("reference.csv", index=False)
+    with pytest.raises(AutoEvalError, match=f"'income' holds '{stray}' in data row 7"):
+        autoeval.log_reference(model, "reference.csv")
+
+
+def test_a_no_break_space_in_a_category_is_a_space():
+    frame = accounts(1).replace({"town": {"Zürich": "New York"}})
+    frame.to_csv("batch.csv", index=False)
+    frame.replace({"town": {"New York": "New\N{NO-BREAK SPACE}York"}}).to_csv(
+        "pasted.csv", index=False
+    )
+    assess = support.core_estimator(
+        support.Model(predict=lambda rows: (rows.town == "New York") - 0.4),
+        frame.drop(columns="label"),
+        frame.town == "New York",
+    )
+    assert assess("pasted.csv").metrics("dal") == assess("batch.csv").metrics("dal")

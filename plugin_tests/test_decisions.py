@@ -209,7 +209,7 @@ def test_the_estimators_whose_predict_is_skipped_do_take_the_top_score(digits):
     from lightgbm import LGBMClassifier
     from xgboost import XGBClassifier
 
-    from mlflow_autoeval.classifiers.sklearn_models import TOP_SCORE_PREDICTORS
+    from mlflow_autoeval.models.scikit_learn import TOP_SCORE_PREDICTORS
 
     kinds = dict(all_estimators()) | {
         "LGBMClassifier": LGBMClassifier,

@@ -1,12 +1,17 @@
 """The manual's code and the examples that need no download, run as they stand."""
 
+import doctest
 import re
 from dataclasses import fields
 
+import mlflow
+import numpy as np
 import pytest
 
+import mlflow_autoeval as autoeval
+from mlflow_autoeval import demo
 from mlflow_autoeval.cli import main
-from mlflow_autoeval.metasets.meta_set import wide_shifts
+from mlflow_autoeval.modalities.registry import MODALITIES
 from mlflow_autoeval.options import Options
 from plugin_tests import support
 from plugin_tests.support import ROOT
@@ -44,21 +49,38 @@ def test_the_guide():
     assert run("docs/guide.md")["timeline"].actual_accuracy[0] > 0.9
 
 
-def test_the_recipe_for_a_new_method(cnn, digits, monkeypatch):
-    from mlflow_autoeval.methods.published import PUBLISHED
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(getattr(autoeval, name) for name in autoeval.__all__ if name.islower()),
+        mlflow.data.from_images,
+        demo.blurred,
+        demo.demo_classifier,
+        demo.digit_splits,
+    ],
+    ids=lambda function: function.__name__,
+)
+def test_each_public_function_has_an_example_that_runs(function):
+    example = doctest.DocTestParser().get_doctest(function.__doc__, {}, function.__name__, "", 0)
+    result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert result.attempted and not result.failed
 
-    monkeypatch.setitem(PUBLISHED, "mean-gap", run("docs/architecture.md")["METHOD"])
-    assess = support.core_estimator(cnn, *digits.reference, ("mean-gap",))
-    clean, damaged = (
-        assess(support.blurred(digits.new[0], r)).estimates["mean-gap"] for r in (0, 3)
-    )
-    assert clean.accuracy > damaged.accuracy + 0.1
 
-
-@pytest.mark.parametrize("name", ["table.py", "logged_predictions.py"])
-def test_examples_print_estimates_near_the_truth(name, capsys):
+def printed_figures(name, capsys):
     pairs = re.findall(r"estimate ([\d.]+)%, truth ([\d.]+)%", run_example(name, capsys))
-    assert pairs and all(abs(float(estimate) - float(truth)) < 15 for estimate, truth in pairs)
+    return np.array(pairs, float).T
+
+
+def test_the_table_example_sees_the_drift_and_is_near_the_truth(capsys):
+    estimates, truths = printed_figures("table.py", capsys)
+    # Its reference has 300 rows and its batches 139, so sampling alone moves the gap by 2 points.
+    assert estimates == pytest.approx(truths, abs=5)
+    assert estimates[1] < estimates[0] - 2
+
+
+def test_the_logged_example_follows_a_fall_of_twenty_points(capsys):
+    (estimate,), (truth,) = printed_figures("logged_predictions.py", capsys)
+    assert truth < 76 and estimate == pytest.approx(truth, abs=6)
 
 
 def test_the_alias_moves_only_where_the_lower_bound_passes(capsys):
@@ -74,13 +96,11 @@ def test_the_better_version_gets_the_higher_estimate(capsys):
 
 
 def test_a_models_own_rotation_head_is_used(capsys):
-    import mlflow
-
     from mlflow_autoeval.tracking.regressors import open_regressor
 
     assert "rotation/score" in run_example("rotation_head.py", capsys)
     regressor, _ = open_regressor(mlflow.last_active_run().data.tags["autoeval.regressor_uri"])
-    assert "own_order" in regressor.states["rotation"]
+    assert regressor.estimators["rotation"].own_order is not None
 
 
 def test_the_manual_names_every_option_command_and_shift():
@@ -90,5 +110,5 @@ def test_the_manual_names_every_option_command_and_shift():
     assert all(
         f"`{name}" in reference for name in [*(f.name for f in fields(Options)), *main.commands]
     )
-    shifts = [name for kind in ("images", "table", "text", "scores") for name in wide_shifts(kind)]
+    shifts = [name for modality in MODALITIES for name in modality.shifts()]
     assert all(name.replace("_", " ") in methods for name in shifts)

@@ -6,6 +6,7 @@ import mlflow
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import f1_score
 
 import mlflow_autoeval as autoeval
 from plugin_tests import support
@@ -99,10 +100,12 @@ def test_the_regressor_predicts_as_a_pyfunc(fitted, cnn_uri, digits):
     )
 
 
-def test_targets_give_the_actual_accuracy_and_nothing_else(cnn_uri, cnn, digits):
+def test_targets_give_the_actual_values_and_nothing_else(cnn_uri, cnn, digits):
     images, labels = digits.new
     with_labels = evaluate(cnn_uri, images, targets=labels)
     assert with_labels.pop("actual_accuracy") == support.accuracy(cnn, images, labels)
+    predicted = support.logits(cnn, images).argmax(1)
+    assert with_labels.pop("actual_macro_f1") == f1_score(labels, predicted, average="macro")
     assert with_labels.pop("labels") == len(labels)
     assert with_labels == evaluate(cnn_uri, images)
 

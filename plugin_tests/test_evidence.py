@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 import mlflow_autoeval as autoeval
+from mlflow_autoeval.tasks.classification.metrics import Accuracy
 from plugin_tests import support
 from plugin_tests.support import command, evaluate, flipped, note, tags
 
@@ -60,12 +61,13 @@ def test_labels_for_the_doubtful_rows_alone_do_not_fail_a_healthy_batch(table_ur
 def test_the_interval_of_partial_labels_is_clopper_and_pearsons_and_holds():
     from mlflow_autoeval.workflows.actual import Actual
 
-    few = Actual.of(31, 40, 10**9, 0.9)
+    few = Actual.of_part(Accuracy(), 31 / 40, 40, 10**9, 0.9)
     assert (few.lower, few.upper) == pytest.approx(binomtest(31, 40).proportion_ci(0.9), abs=1e-6)
     rng = np.random.default_rng(0)
     for count in (5, 100, 290):
         found = [
-            Actual.of(hits, count, 300, 0.9) for hits in rng.hypergeometric(240, 60, count, 500)
+            Actual.of_part(Accuracy(), hits / count, count, 300, 0.9)
+            for hits in rng.hypergeometric(240, 60, count, 500)
         ]
         assert np.mean([each.lower <= 0.8 <= each.upper for each in found]) >= 0.88
 

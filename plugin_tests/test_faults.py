@@ -27,7 +27,7 @@ def struck(*args, **kwargs):
 target.{function} = struck
 """
 STAGES = [
-    ("mlflow_autoeval.regressor.fitting", "learn"),
+    ("mlflow_autoeval.estimators.fitting", "learn"),
     ("mlflow", "MlflowClient.log_model_artifacts"),
     ("mlflow", "MlflowClient.finalize_logged_model"),
 ]

@@ -1,71 +1,71 @@
 """What a fit learns from, and what it says of itself."""
 
+from dataclasses import replace
+
 import mlflow
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
 import mlflow_autoeval as autoeval
-from mlflow_autoeval.classifiers.outputs import LOG_PROBS, Outputs
-from mlflow_autoeval.metasets.recipes import paper_recipe, reference_folds
-from mlflow_autoeval.methods.method import Labelled
+from mlflow_autoeval.data.outputs import DESCRIPTOR, LOG_PROBS, PREDICTIONS, Labelled, Outputs
+from mlflow_autoeval.estimators.dal import inference
+from mlflow_autoeval.estimators.dal.estimator import Dal
+from mlflow_autoeval.modalities.registry import modality_named
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.dal_fit import fit_dal
-from plugin_tests.support import QUICK
+from mlflow_autoeval.pipeline.recipes import paper_recipe, reference_folds
+from mlflow_autoeval.storage.typed import to_arrays
+from plugin_tests.support import QUICK, fit_data
 
 OPTIONS = Options(recipe="paper", meta_sets=40, meta_set_size=64)
+UNSEEN = [10, 11, 30, 31]
 
 
 def noisy(labels, strength, rng):
-    logits = strength * np.eye(4)[labels] + rng.normal(size=(len(labels), 4))
-    log_probs = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
-    return Labelled(
-        Outputs({LOG_PROBS: log_probs.astype("f4"), "descriptor": logits.astype("f4")}), labels
-    )
+    logits = (strength * np.eye(4)[labels] + rng.normal(size=(len(labels), 4))).astype("f4")
+    arrays = {LOG_PROBS: log_softmax(logits, 1), PREDICTIONS: logits.argmax(1), DESCRIPTOR: logits}
+    return Labelled(Outputs(arrays), labels)
 
 
 @pytest.fixture(scope="module")
 def measured():
     rng = np.random.default_rng(0)
     reference = noisy(np.arange(400) % 4, 3, rng)
-    drawn = paper_recipe(reference.labels, "images", OPTIONS)
-    return (
-        reference,
-        drawn,
-        [noisy(reference.labels[each.rows], rng.uniform(0, 3), rng) for each in drawn],
-    )
+    drawn = paper_recipe(modality_named("images"), 400, OPTIONS)
+    sets = [noisy(reference.targets[each.rows], rng.uniform(0, 3), rng) for each in drawn]
+    return reference, drawn, sets
 
 
-def learnt(state):
-    return {key: values for key, values in state.items() if not key.startswith("test_")}
+def fitted(reference, drawn, sets):
+    return Dal.fit(fit_data(reference, OPTIONS, sets=sets, meta_sets=drawn))
 
 
-def test_under_the_paper_recipe_no_half_judges_its_own_rows(measured):
+def test_under_the_paper_recipe_no_fold_judges_its_own_rows(measured):
     reference, drawn, sets = measured
-    folds = reference_folds(reference.labels)
+    folds = reference_folds(reference.targets)
     spoilt = [
-        Labelled(each.outputs, np.where(folds[recipe.rows] == recipe.fold, each.labels, 0))
+        Labelled(each.outputs, np.where(folds[recipe.rows] == recipe.fold, each.targets, 0))
         for each, recipe in zip(sets, drawn, strict=True)
     ]
-    first, second = (fit_dal(reference, drawn, each, "images", OPTIONS) for each in (sets, spoilt))
+    first, second = (to_arrays(fitted(reference, drawn, each), "dal") for each in (sets, spoilt))
     np.testing.assert_equal(first, second)
 
 
 def test_the_held_out_error_is_the_finished_estimators_on_sets_that_taught_it_nothing(measured):
-    from mlflow_autoeval.regressor.dal_estimate import estimate_dal
-
     reference, drawn, sets = measured
-    state = fit_dal(reference, drawn, sets, "images", OPTIONS)
-    unseen = sorted(set(range(len(sets))) - set(state["set_numbers"]))
     spoilt = [
-        Labelled(each.outputs, each.labels * (i not in unseen)) for i, each in enumerate(sets)
+        Labelled(each.outputs, np.zeros_like(each.targets)) if number in UNSEEN else each
+        for number, each in enumerate(sets)
     ]
-    other = fit_dal(reference, drawn, spoilt, "images", OPTIONS)
-    np.testing.assert_equal(learnt(state), learnt(other))
-    assert len(unseen) == 4 and (other["test_accuracies"] != state["test_accuracies"]).any()
-    recipe = drawn[unseen[0]]
-    rows = sets[unseen[0]].take(reference_folds(reference.labels)[recipe.rows] == recipe.fold)
-    shipped = estimate_dal(state, "images", rows.outputs, None, 0.9, [1 - recipe.fold])
-    assert state["test_estimates"][0] == shipped.accuracy
+    dal, other = (fitted(reference, drawn, each) for each in (sets, spoilt))
+    np.testing.assert_equal(to_arrays(dal.state, ""), to_arrays(other.state, ""))
+    assert (dal.validation().truths != other.validation().truths).all()
+    recipe = drawn[UNSEEN[0]]
+    rows = sets[UNSEEN[0]].take(reference_folds(reference.targets)[recipe.rows] == recipe.fold)
+    data = fit_data(reference, OPTIONS)
+    one_fold = replace(dal.state, folds=(dal.state.folds[1 - recipe.fold],))
+    shipped = inference.estimate(one_fold, rows.outputs, None, data.task, data.modality, 0.9)
+    assert dal.validation().estimates[0] == shipped.value
 
 
 def regressor_page(info):

@@ -1,25 +1,37 @@
 """Each formula against a case worked by hand, or an independent library."""
 
 import numpy as np
+import ot
 import pytest
 from scipy import linalg, optimize, special, stats
+from sklearn.metrics import f1_score
 
-from mlflow_autoeval.classifiers.outputs import FEATURES, LOG_PROBS, OWN_ROTATION, ROTATED, Outputs
-from mlflow_autoeval.methods import buckets, cott, dal_f, fid_net, kcfca
-from mlflow_autoeval.methods.dal import network, opinions
-from mlflow_autoeval.methods.dal.extension import expected_confusion
-from mlflow_autoeval.methods.method import Evidence, Labelled
-from mlflow_autoeval.methods.probabilities import fit_temperature
-from mlflow_autoeval.methods.published import PUBLISHED
+from mlflow_autoeval.data.outputs import (
+    FEATURES,
+    LOG_PROBS,
+    OWN_ROTATION,
+    PREDICTIONS,
+    ROTATED,
+    Labelled,
+    Outputs,
+)
+from mlflow_autoeval.estimators import buckets
+from mlflow_autoeval.estimators.dal import class_mix, network
+from mlflow_autoeval.estimators.published import cott, fid_net, kcfca
+from mlflow_autoeval.estimators.published.fid import Fid
+from mlflow_autoeval.estimators.registry import estimator_named
+from mlflow_autoeval.estimators.row_statistics import feature_summary, fit_temperature
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.estimate import Breakdown
-from mlflow_autoeval.regressor.published import fit_published
+from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
+from mlflow_autoeval.tasks.classification.metrics import Accuracy, MacroF1
+from mlflow_autoeval.tasks.metric import Metric
+from plugin_tests.support import EVALUATORS, fit_data
 
 
 def outputs(probabilities=None, features=None, **views):
     if probabilities is None:
         probabilities = np.full((len(features), 2), 0.5)
-    arrays = {LOG_PROBS: np.log(probabilities), **views}
+    arrays = {LOG_PROBS: np.log(probabilities), PREDICTIONS: probabilities.argmax(1), **views}
     return Outputs(arrays if features is None else arrays | {FEATURES: np.asarray(features, float)})
 
 
@@ -29,8 +41,8 @@ def binary(*first):
 
 def score(name, reference, batch, labels=None, source=None, **options):
     labels = np.zeros(len(reference), int) if labels is None else np.array(labels)
-    evidence = Evidence(Labelled(reference, labels), source or reference, Options(**options))
-    return PUBLISHED[name].score(PUBLISHED[name].summarise(evidence), batch)
+    data = fit_data(Labelled(reference, labels), Options(**options), source)
+    return estimator_named(name).summarise(data).score(batch)
 
 
 def random_probabilities(seed, rows, classes=4):
@@ -70,18 +82,18 @@ def test_bucket_edges_in_both_binnings():
 
 
 def test_tied_edges_merge_and_empty_buckets_stay_finite():
-    state = buckets.summarise_buckets(np.array([0.5] + [1.0] * 99), 10, "equal-frequency")
-    assert list(state["edges"]) == [1] and list(state["shares"]) == [0.01, 0.99]
+    state = buckets.Buckets.fit(np.array([0.5] + [1.0] * 99), Options())
+    assert list(state.edges) == [1] and list(state.shares) == [0.01, 0.99]
     expected = (0.01 - 1e-4) * np.log(0.01 / 1e-4) + (0.99 - 1) * np.log(0.99)
-    assert buckets.shift_from(state, np.ones(5)) == pytest.approx(expected)
+    assert state.shift(np.ones(5)) == pytest.approx(expected)
 
 
 def test_dal_f_z_scores_within_the_set_and_zeroes_dead_features():
-    summary = dal_f.feature_summary(outputs(features=[[0, 10, 7], [2, 30, 7]]))
+    summary = feature_summary(outputs(features=[[0, 10, 7], [2, 30, 7]]))
     assert summary == pytest.approx([-2 / 3 + 0 - 1, 2 / 3 + 1 + 0])
     features = np.random.default_rng(0).normal(size=(300, 5))
     z = stats.zscore(features)
-    assert dal_f.feature_summary(outputs(features=3 * features + 8)) == pytest.approx(
+    assert feature_summary(outputs(features=3 * features + 8)) == pytest.approx(
         z.mean(1) + z.max(1) + z.min(1)
     )
 
@@ -161,7 +173,7 @@ def test_rotation_uses_a_models_own_head_only_if_it_works(order, expected):
 def test_fid_net_weights_covariance_rows_and_has_the_right_gradient():
     rng = np.random.default_rng(0)
     sets = [outputs(features=rng.normal(i / 4, 1 + i / 8, (30, 3))) for i in range(8)]
-    moments = fid_net.Moments({"mean": np.zeros(3), "factor": np.eye(3)}, sets, np.arange(8.0))
+    moments = fid_net.Moments(Fid(np.zeros(3), np.eye(3)), sets, np.arange(8.0))
     weights = np.array([1.0, -2, 0.5])
     assert moments.weighted_rows(weights)[5] == pytest.approx(
         np.cov(sets[5].features.T) @ weights / 3, rel=1e-4
@@ -180,21 +192,49 @@ def test_held_out_estimates_are_those_of_a_line_without_the_set():
     rng = np.random.default_rng(0)
     levels = rng.uniform(0.6, 0.9, 9)
     sets = [Labelled(binary(*[p] * 50), (rng.random(50) > p).astype(int)) for p in levels]
-    state = fit_published("confscore", Evidence(sets[0], sets[0].outputs, Options()), sets, {})
-    line = stats.linregress(levels[1:], [each.accuracy for each in sets[1:]])
-    assert state["held_out"][0] == pytest.approx(line.intercept + line.slope * levels[0])
+    method = estimator_named("confscore").fit(fit_data(sets[0], Options(), sets=sets))
+    accuracies = [np.mean(each.targets == 0) for each in sets]
+    line = stats.linregress(levels[1:], accuracies[1:])
+    expected = line.intercept + line.slope * levels[0]
+    assert method.validation().estimates[0] == pytest.approx(expected)
+    line = stats.linregress(levels, accuracies)
+    expected = line.intercept + line.slope * 0.7
+    assert method.estimate_outputs(binary(0.7, 0.7), 0.9).value == pytest.approx(expected)
 
 
 def test_balancing_reaches_the_prior_and_em_finds_the_mix():
     prior = np.array([0.5, 0.3, 0.1, 0.1])
-    assert opinions.balanced(random_probabilities(4, 300), prior).mean(0) == pytest.approx(
+    assert class_mix.balanced(random_probabilities(4, 300), prior).mean(0) == pytest.approx(
         prior, abs=0.005
     )
     rng = np.random.default_rng(0)
     position = rng.normal(np.where(rng.random(5000) < 0.8, 1, -1))
     even = special.expit(2 * position)
-    adjusted = opinions.for_own_mix(np.column_stack([even, 1 - even]), np.array([0.5, 0.5]))
+    adjusted = class_mix.under_own_mix(np.column_stack([even, 1 - even]), np.array([0.5, 0.5]))
     assert adjusted[:, 0].mean() == pytest.approx(0.8, abs=0.02)
+
+
+def test_balancing_agrees_with_pots_sinkhorn():
+    prior, p = np.array([0.5, 0.3, 0.1, 0.1]), random_probabilities(4, 300)
+    plan = ot.sinkhorn(np.full(300, 1 / 300), prior, -np.log(p), reg=1)
+    assert class_mix.balanced(p, prior) == pytest.approx(300 * plan, abs=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_closed_forms_agree_with_the_metric_on_drawn_targets(seed):
+    p = random_probabilities(seed, 4000)
+    batch = outputs(p)
+    distribution = ClassDistribution.of("abcd", batch.predictions, p.max(1), p[:1000])
+    for metric in (Accuracy(), MacroF1()):
+        by_draws = Metric.expected(metric, distribution, batch)
+        assert metric.expected(distribution, batch) == pytest.approx(by_draws, abs=0.005)
+
+
+def test_macro_f1_counts_a_row_of_no_class_only_as_a_false_positive():
+    batch = outputs(np.eye(4)[[0, 0, 1, 1, 1]] * 0.6 + 0.1)
+    assert MacroF1()(np.array([0, -1, 1, 1, 2]), batch) == pytest.approx((2 / 3 + 4 / 5 + 0) / 3)
+    targets = np.array([0, 1, 1, 1, 0])
+    assert MacroF1()(targets, batch) == f1_score(targets, batch.predictions, average="macro")
 
 
 @pytest.mark.parametrize("outputs_", [1, 2])
@@ -203,28 +243,28 @@ def test_the_network_learns_a_known_probability(outputs_):
     inputs = rng.normal(5, 3, (8000, 2))
     chance = special.expit((inputs[:, 0] - 5) * (inputs[:, 1] - 5) / 6)
     targets = (rng.random(8000) < chance).astype(int)
-    state = network.train(
-        inputs, targets, outputs=outputs_, hidden=24, steps=2000, decay=0.01, rng=rng
-    )
-    assert np.abs(network.predict(state, inputs)[0, :, -1] - chance).mean() < 0.03
+    state = network.train(inputs, targets, outputs_, network.Architecture(24, 2000, 0.01), rng)
+    assert np.abs(state.predict_proba(inputs)[0, :, -1] - chance).mean() < 0.03
 
 
 def test_the_confusion_matrix_and_per_class_metrics_by_hand():
     classes = np.array([[0.5, 0.375, 0.125], [0, 1, 0]])
-    confusion = expected_confusion(np.array([0, 1]), np.array([0.6, 1.0]), classes)
-    assert confusion == pytest.approx(np.array([[0.6, 0, 0], [0.3, 1, 0], [0.1, 0, 0]]), abs=1e-6)
-    table = Breakdown(None, confusion, None, [], 0, None).per_class()
+    distribution = ClassDistribution.of("abc", np.array([0, 1]), np.array([0.6, 1.0]), classes)
+    assert distribution.confusion == pytest.approx(
+        np.array([[0.6, 0, 0], [0.3, 1, 0], [0.1, 0, 0]]), abs=1e-6
+    )
+    table = distribution.per_class()
     assert list(table.iloc[1]) == pytest.approx([0.65, 1, 1 / 1.3, 2 / 2.3], abs=1e-6)
 
 
-@pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"rotation"}))
+@pytest.mark.parametrize("name", sorted(set(EVALUATORS) - {"dal", "fid-net", "rotation"}))
 @pytest.mark.parametrize("seed", range(3))
 def test_scores_ignore_row_order(name, seed):
     rng = np.random.default_rng(seed)
     reference, batch = (
         outputs(random_probabilities(seed + n, n), rng.normal(size=(n, 5))) for n in (90, 70)
     )
-    labels = np.where(rng.random(90) < 0.8, reference.predicted, 0)
+    labels = np.where(rng.random(90) < 0.8, reference.predictions, 0)
     shuffled = batch.take(rng.permutation(70))
     assert score(name, reference, shuffled, labels) == pytest.approx(
         score(name, reference, batch, labels)

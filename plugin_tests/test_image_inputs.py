@@ -15,18 +15,18 @@ from torchvision.models import ResNet18_Weights
 from torchvision.transforms import v2
 
 from mlflow_autoeval import AutoEvalError
-from mlflow_autoeval.classifiers.image_classifier import ImageClassifier
 from mlflow_autoeval.data import files, spool
 from mlflow_autoeval.data.containers import collect
-from mlflow_autoeval.data.formats import ModelInput, infer_format
 from mlflow_autoeval.data.rows import content_order
 from mlflow_autoeval.data.targets import split_labels
+from mlflow_autoeval.modalities.registry import infer_format
+from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.options import Options
-from plugin_tests.support import write_images
+from plugin_tests.support import model_inputs, write_images
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 8, 10, 3), np.uint8)
 NCHW = IMAGES.transpose(0, 3, 1, 2)
-FORMAT = infer_format(collect(IMAGES), ModelInput(), None)
+FORMAT = infer_format(collect(IMAGES), Model(predict=len), Options())
 
 
 def read(data, image_format=FORMAT):
@@ -96,7 +96,7 @@ def test_each_form_gives_the_same_pixels_as_batch_and_as_reference(form):
     data = FORMS[form]()
     np.testing.assert_array_equal(read(data), IMAGES)
     np.testing.assert_array_equal(
-        read(data, infer_format(collect(data), ModelInput(), None)), IMAGES
+        read(data, infer_format(collect(data), Model(predict=len), Options())), IMAGES
     )
 
 
@@ -161,13 +161,9 @@ TRANSFORMS = {
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_the_model_gets_what_torchvision_would_give_it(name):
     photos = [Image.fromarray(IMAGES[0]).resize(size) for size in [(50, 37), (31, 64), (300, 300)]]
-    image_format, seen = infer_format(collect(photos), ModelInput(), TRANSFORMS[name]), []
-    classifier = ImageClassifier(
-        image_format, lambda batch: seen.append(batch) or batch[:, 0, 0], Options()
-    )
-    classifier.answer(image_format.read(collect(photos)).batch())
+    seen = model_inputs(photos, preprocess=TRANSFORMS[name])
     np.testing.assert_allclose(
-        seen[0], [TRANSFORMS[name](photo).numpy() for photo in photos], atol=1e-5
+        seen, [TRANSFORMS[name](photo).numpy() for photo in photos], atol=1e-5
     )
 
 
@@ -185,7 +181,7 @@ def test_the_model_gets_what_torchvision_would_give_it(name):
 )
 def test_preprocessing_that_cannot_be_stored_is_refused_by_name(preprocess, message):
     with pytest.raises(AutoEvalError, match=message):
-        infer_format(collect(IMAGES), ModelInput(), preprocess)
+        infer_format(collect(IMAGES), Model(predict=len), Options(preprocess=preprocess))
 
 
 @pytest.mark.parametrize(
@@ -204,7 +200,7 @@ def test_preprocessing_that_cannot_be_stored_is_refused_by_name(preprocess, mess
 )
 def test_data_unlike_the_reference_is_refused(reference, batch, message):
     with pytest.raises(AutoEvalError, match=message):
-        read(batch, infer_format(collect(reference), ModelInput(), None))
+        read(batch, infer_format(collect(reference), Model(predict=len), Options()))
 
 
 def test_an_unreadable_image_is_named():

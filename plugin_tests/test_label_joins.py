@@ -180,8 +180,8 @@ def test_other_in_a_reference_lowers_the_estimate(cnn, digits):
     assessment = support.core_estimator(cnn, images, labels, support.EVALUATORS, meta_sets=60)(
         digits.new[0]
     )
-    assert assessment.regressor.reference_accuracy == truth
-    assert assessment.estimates["dal"].accuracy == pytest.approx(truth, abs=0.06)
+    assert assessment.regressor.reference_value == truth
+    assert assessment.estimates["dal"].value == pytest.approx(truth, abs=0.06)
 
 
 def test_a_class_that_is_called_other_stays_a_class(table):

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from mlflow_autoeval import AutoEvalError
-from mlflow_autoeval.classifiers.model import Model
+from mlflow_autoeval.models.model import Model
+from mlflow_autoeval.models.registry import adapt
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.reference import prepare_reference
+from mlflow_autoeval.pipeline.reference import prepare_reference
 from plugin_tests import support
 
 
@@ -13,7 +14,7 @@ def matched(truth, labels, outputs=None, **options):
     """The class indices that a reference gets, beside a model that is right on every row."""
     scores = 4.0 * np.eye(outputs or truth.max() + 1)[truth] - 1
     reference = prepare_reference(Model(), scores, Options(targets=labels, **options))
-    return reference.labels, reference.rows.batch().argmax(1)
+    return reference.targets, reference.rows.batch().argmax(1)
 
 
 TWO, THREE, TWELVE = (np.arange(60) % classes for classes in (2, 3, 12))
@@ -59,7 +60,7 @@ def test_numbered_folders_take_the_order_that_fits(key, caplog):
     [
         (TWO, np.append(TWO[1:] ^ 1, 11), {"outputs": 12}, "could be in number order.*classes="),
         (THREE, THREE[:50], {}, "60 rows but there are 50 labels"),
-        (THREE, np.array(["a", "b", "C"])[THREE], {"classes": list("abc")}, "only in letter case"),
+        (THREE, np.array(["a", "A", "C"])[THREE], {"classes": list("aAc")}, "'C' are not among"),
         (THREE, np.array(["a", "b", "x"])[THREE], {"classes": list("abc")}, "'x' are not among"),
         (TWO, np.array(["a", "b"])[TWO], {"outputs": 3}, "2 values.*3 outputs"),
         (THREE, THREE, {"classes": list("ab")}, "2 names.*3 outputs"),
@@ -77,7 +78,7 @@ def test_a_reference_is_the_same_in_any_order_but_not_with_any_change(cnn, digit
     images, labels = digits.reference
 
     def digest(images, labels, **options):
-        return prepare_reference(Model.of(cnn), images, Options(targets=labels, **options)).digest
+        return prepare_reference(adapt(cnn), images, Options(targets=labels, **options)).digest
 
     by_class, edited, relabelled = np.argsort(labels), images.copy(), labels.copy()
     edited[-1, -1, -1] ^= 1
@@ -97,4 +98,4 @@ def test_a_reference_with_no_mistakes_may_be_training_data():
     with pytest.warns(UserWarning, match="training data"):
         assess = support.core_estimator(None, 4.0 * np.eye(3)[THREE] - 1, THREE)
     estimate = assess(4.0 * np.eye(3)[THREE] - 1).estimates["dal"]
-    assert estimate.lower < estimate.accuracy <= estimate.upper <= 1
+    assert estimate.lower < estimate.value <= estimate.upper <= 1

@@ -3,16 +3,23 @@ import pytest
 import torch
 from scipy import ndimage
 
-from mlflow_autoeval.metasets import image_ops, recipes
-from mlflow_autoeval.metasets.meta_set import MetaSet, all_shifts, wide_shifts
+from mlflow_autoeval.modalities.images import ops as image_ops
+from mlflow_autoeval.modalities.registry import modality_named
 from mlflow_autoeval.options import Options
+from mlflow_autoeval.pipeline import recipes
+from mlflow_autoeval.pipeline.meta_set import MetaSet
 from plugin_tests import support
 
 LABELS = np.arange(2000) % 10
 
 
-class Images:
-    kind = "images"
+IMAGES = modality_named("images")
+
+
+def shifted(images, seed, shifts, photos=None):
+    inputs, targets = MetaSet(None, seed, shifts).apply(images, LABELS, 0, IMAGES.format, photos)
+    assert targets is LABELS
+    return inputs
 
 
 def pixels(channels=3, size=(12, 20)):
@@ -20,10 +27,10 @@ def pixels(channels=3, size=(12, 20)):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("name", all_shifts("images"))
+@pytest.mark.parametrize("name", IMAGES.all_shifts())
 def test_a_shift_is_seeded_keeps_the_range_and_spares_its_input(name, channels):
     images = pixels(channels)
-    first, again = (MetaSet(None, 7, {name: 0.8}).apply(images, 0, Images, None) for _ in "12")
+    first, again = (shifted(images, 7, {name: 0.8}) for _ in "12")
     assert torch.equal(first, again) and torch.equal(images, pixels(channels))
     assert first.shape == images.shape and first.min() >= 0 and first.max() <= 1 + 1e-6
     assert channels == 1 or not torch.allclose(first, images, atol=1e-3)
@@ -45,7 +52,7 @@ def test_the_wide_recipe_spreads_accuracy_even_for_a_robust_model():
     def accuracy(sets):
         return np.array([0.1 + 0.9 * np.exp(-((sum(s.shifts.values()) / 2.5) ** 3)) for s in sets])
 
-    sets = recipes.wide_recipe(LABELS, "images", list(wide_shifts("images")), accuracy, Options())
+    sets = recipes.wide_recipe(LABELS, IMAGES, list(IMAGES.shifts()), accuracy, Options())
     assert np.histogram(accuracy(sets), np.linspace(0.1, 1, 6))[0].min() > 0.08 * len(sets)
     assert any(len(set(LABELS[each.rows])) == 1 for each in sets)
     folds = recipes.reference_folds(LABELS)
@@ -54,7 +61,7 @@ def test_the_wide_recipe_spreads_accuracy_even_for_a_robust_model():
 
 def test_the_paper_recipe_takes_three_of_seven_operations():
     sets = recipes.paper_recipe(
-        LABELS, "images", Options(recipe="paper", meta_sets=50, meta_set_size=2000)
+        IMAGES, len(LABELS), Options(recipe="paper", meta_sets=50, meta_set_size=2000)
     )
     assert {len(each.shifts) for each in sets} == {3}
     assert len({name for each in sets for name in each.shifts}) == 7
@@ -65,7 +72,7 @@ def test_a_background_is_inverted_under_the_digit():
     digit = torch.zeros(4, 3, 32, 32)
     digit[..., 10:22, 10:22] = 1
     photos = np.full((1, 128, 128, 3), 51, np.uint8)
-    merged = MetaSet(None, 0, {"paper background": 1}).apply(digit, 0, Images, photos)
+    merged = shifted(digit, 0, {"paper background": 1}, photos)
     assert merged[..., 16, 16].numpy() == pytest.approx(1) and merged[
         ..., 0, 0
     ].numpy() == pytest.approx(0.25)
@@ -80,13 +87,13 @@ def test_digits_can_be_fitted_on_replaced_backgrounds(cnn, digits, backgrounds):
         cnn, *digits.reference, ("fid",), recipe="paper", backgrounds=backgrounds
     )
     regressor = assess(digits.new[0]).regressor
-    assert regressor.states["fid"]["set_accuracies"].mean() < regressor.reference_accuracy - 0.2
+    assert np.mean(regressor.set_values) < regressor.reference_value - 0.2
 
 
 def test_a_seed_fixes_the_fit(cnn, digits):
     images = support.blurred(digits.new[0], 2)
     first, same, other = (
-        support.core_estimator(cnn, *digits.reference, seed=seed)(images).estimates["dal"].accuracy
+        support.core_estimator(cnn, *digits.reference, seed=seed)(images).estimates["dal"].value
         for seed in (1, 1, 2)
     )
     assert first == same != other

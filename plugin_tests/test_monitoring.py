@@ -11,8 +11,9 @@ import pytest
 import mlflow_autoeval as autoeval
 from mlflow_autoeval import AutoEvalError
 from mlflow_autoeval.data.containers import collect
+from mlflow_autoeval.estimators.estimator import Estimate
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.estimate import Estimate
+from mlflow_autoeval.tasks.classification.metrics import Accuracy
 from mlflow_autoeval.workflows.cuts import Cut
 from mlflow_autoeval.workflows.gate import Limit, judge
 from plugin_tests import support
@@ -124,7 +125,9 @@ def test_unclear_times_are_refused(times, period, message):
 )
 def test_the_gate(options, unfamiliar, status):
     assert (
-        judge(Estimate(0.8, 0.75, 0.85, unfamiliar), Limit.of(0.9, Options(**options))).status
+        judge(
+            Estimate(0.8, 0.75, 0.85, unfamiliar), Limit.of(Accuracy(), 0.9, Options(**options))
+        ).status
         == status
     )
 

@@ -23,7 +23,7 @@ ORDINARY_EVALUATION = """
 def test_an_ordinary_evaluation_is_the_same_with_the_plugin(store):
     hidden = """
     import mlflow.models.evaluation.evaluator_registry as registry
-    for name in sys.modules["mlflow_autoeval_entry_points"].EVALUATORS:
+    for name in sys.modules["mlflow_autoeval_entry_points"]._installed_evaluators().values():
         del registry._model_evaluation_registry._registry[name]
     """
     without, installed, imported = (
@@ -82,10 +82,12 @@ def test_without_the_wrapper_a_bare_module_is_found_and_metrics_are_logged(store
 def test_the_entry_points_are_the_registered_methods():
     from importlib.metadata import entry_points
 
-    from mlflow_autoeval.methods.published import PUBLISHED
+    from mlflow_autoeval.estimators.estimator import Estimator
+    from mlflow_autoeval.estimators.registry import estimator_named
 
     ours = {point.name for point in entry_points(group="mlflow.model_evaluator")}
-    assert ours == {"dal", *PUBLISHED} == set(support.EVALUATORS)
+    assert ours == set(support.EVALUATORS)
+    assert all(issubclass(estimator_named(name), Estimator) for name in ours)
 
 
 def test_the_active_experiment_is_read_without_starting_a_run(store):

@@ -10,9 +10,9 @@ from torchvision.transforms import v2
 
 import mlflow_autoeval as autoeval
 from mlflow_autoeval import AutoEvalError
-from mlflow_autoeval.classifiers.model import Model
+from mlflow_autoeval.models.registry import adapt
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.reference import prepare_reference
+from mlflow_autoeval.pipeline.reference import prepare_reference
 from plugin_tests import support
 
 RNG = np.random.default_rng(0)
@@ -26,16 +26,8 @@ def photos(sizes):
 
 
 def given_to_the_model(images, preprocess=None, pipeline=None):
-    from mlflow_autoeval.classifiers.image_classifier import ImageClassifier
-    from mlflow_autoeval.data.containers import collect
-    from mlflow_autoeval.data.formats import infer_format
-
-    form, seen = infer_format(collect(images), Model.of(pipeline).input, preprocess), []
-    classifier = ImageClassifier(
-        form, lambda batch: seen.append(batch) or batch[:, 0, 0], Options()
-    )
-    classifier.answer(form.read(collect(images)).batch())
-    return seen[0]
+    signature = adapt(pipeline).input
+    return support.model_inputs(images, signature, preprocess)
 
 
 def assert_alike(ours, theirs):
@@ -97,7 +89,7 @@ def test_a_resize_with_no_crop_crops_nothing():
 
 def test_new_images_of_another_shape_are_not_cropped_in_silence(cnn, digits):
     reference = prepare_reference(
-        Model.of(cnn),
+        adapt(cnn),
         digits.reference[0],
         Options(targets=digits.reference[1], preprocess={"resize": 16}),
     )

@@ -174,7 +174,11 @@ def test_no_reference_row_can_be_recovered_from_a_regressor(store, columns):
         for key, values in arrays.items()
         if values.ndim == 2 and values.shape[1] >= columns and values.dtype.kind == "f"
     }
-    assert {"dal/half0/bank", "fid/factor", "kcfca/factor"} <= matrices.keys()
+    assert {
+        "dal/state/folds/0/features/prototypes",
+        "fid/factor",
+        "kcfca/factor",
+    } <= matrices.keys()
     for key, vectors in matrices.items():
         for centre in centres:
             cosines = np.abs(unit(vectors[:, :columns]) @ unit(standard - centre).T)
@@ -182,7 +186,7 @@ def test_no_reference_row_can_be_recovered_from_a_regressor(store, columns):
 
 
 def test_prototypes_are_means_of_several_distinct_rows_of_one_class():
-    from mlflow_autoeval.methods.dal.prototypes import prototypes
+    from mlflow_autoeval.estimators.dal.prototypes import prototypes
 
     points = np.vstack([np.eye(60), np.tile(np.eye(60)[59], (9, 1))])
     labels = np.array([0] * 23 + [1] * 34 + [2] * 2 + [3] * 10)

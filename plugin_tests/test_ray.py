@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from mlflow_autoeval import AutoEvalError
-from mlflow_autoeval.regressor.engines import start_local_ray
+from mlflow_autoeval.pipeline.engines import start_local_ray
 from plugin_tests import support
 from plugin_tests.support import core_estimator
 

@@ -138,7 +138,10 @@ DAMAGE = {
     ),
     "file missing": (lambda folder: next(folder.glob("*.np?")).unlink(), "damaged"),
     "manifest missing": (lambda folder: next(folder.glob("*.json")).unlink(), "damaged"),
-    "edited": (lambda folder: edit_manifest(folder, lambda m: m["classes"].reverse()), "damaged"),
+    "edited": (
+        lambda folder: edit_manifest(folder, lambda m: m["task"]["classes"].reverse()),
+        "damaged",
+    ),
     "newer": (
         lambda folder: edit_manifest(folder, lambda m: m.update(format_version=99)),
         "newer format",

@@ -13,7 +13,7 @@ from plugin_tests.support import QUICK
 
 def test_the_estimate_by_hand():
     sample = Sample(np.arange(2), np.array([0.5, 0.9]), np.array([0.5, 0.25]), 10, 0.7)
-    assert combine(sample, np.array([False, True]), 0.9).accuracy == pytest.approx(
+    assert combine(sample, np.array([False, True]), 0.9).value == pytest.approx(
         0.7 + (-1 + 0.4) / 10
     )
 
@@ -34,7 +34,7 @@ def test_it_is_unbiased_and_covers_even_when_the_probabilities_are_wrong(relabel
     checks = [
         combine(s := choose_rows(right, 100, seed), correct[s.rows], 0.9) for seed in range(600)
     ]
-    assert np.mean([check.accuracy for check in checks]) == pytest.approx(correct.mean(), abs=0.006)
+    assert np.mean([check.value for check in checks]) == pytest.approx(correct.mean(), abs=0.006)
     assert np.mean([check.lower <= correct.mean() <= check.upper for check in checks]) > 0.87
 
 
@@ -61,7 +61,8 @@ def test_a_sheet_catches_labels_that_changed_however_it_is_saved(sheet):
     assert result["audit/accuracy_lower"] < 0.62 < result["audit/accuracy_upper"] < 0.75
     assert mlflow.last_active_run().data.metrics["dal/estimated_accuracy"] > 0.75
     resaved = (
-        sheet.sort_values("label")
+        sheet.assign(label=sheet.label.mask(sheet.index % 2 == 0, sheet.label.str.title()))
+        .sort_values("label")
         .rename(columns=str.title)
         .to_csv(index=False, sep=";", decimal=",")
     )
@@ -73,7 +74,7 @@ def test_incomplete_sheets_are_refused_and_never_overwritten(sheet, table_uri, t
     for spoilt, message in (
         (sheet.assign(label=sheet.label.mask(sheet.index < 2)), "2 rows .* have no label"),
         (sheet[1:], "149 rows.*chose 150"),
-        (sheet.assign(label=sheet.label.str.upper()), "only in letter case"),
+        (sheet.assign(label=sheet.label + "?"), "not among the model's classes"),
         (sheet.drop(columns="audit_key"), "lacks the column 'audit_key'"),
     ):
         spoilt.to_csv("audit.csv", index=False)

@@ -13,12 +13,14 @@ import pytest
 from sklearn.model_selection import FixedThresholdClassifier
 
 import mlflow_autoeval as autoeval
-from mlflow_autoeval.classifiers.model import Model
 from mlflow_autoeval.data.collection import short_digest
-from mlflow_autoeval.regressor.fitting import fit
-from mlflow_autoeval.regressor.manifest import FORMAT_VERSION
-from mlflow_autoeval.regressor.stored_reference import load_reference
-from mlflow_autoeval.regressor.stored_regressor import load_regressor
+from mlflow_autoeval.estimators.fitting import fit
+from mlflow_autoeval.estimators.regressor import ALGORITHM_VERSION
+from mlflow_autoeval.models.model import Model
+from mlflow_autoeval.storage.manifest import FORMAT_VERSION
+from mlflow_autoeval.storage.reference import load_reference
+from mlflow_autoeval.storage.regressor import load_regressor, save_regressor
+from mlflow_autoeval.storage.typed import to_arrays
 from plugin_tests import support
 from plugin_tests.stored_examples import EXAMPLES, FIXTURES, OPTIONS, as_model, metrics
 
@@ -45,11 +47,36 @@ def test_a_stored_reference_opens_whole_and_can_be_fitted(version, kind):
         return sorted(zip(keys(batch), map(str, names), strict=True))
 
     assert labelled(
-        reference.rows.batch(), np.array(reference.classes)[reference.labels]
+        reference.rows.batch(), np.array(reference.task.classes)[reference.targets]
     ) == labelled(data, labels)
     assert sorted(keys(reference.training_rows.batch())) == sorted(keys(data[:30]))
     expected = json.loads((folder / "expected.json").read_text())["dal/reference_accuracy"]
-    assert fit(as_model(model), reference, ["dal"], OPTIONS).reference_accuracy == expected
+    assert fit(as_model(model), reference, ["dal"], OPTIONS).reference_value == expected
+
+
+@pytest.mark.parametrize("version", [0, ALGORITHM_VERSION + 1])
+def test_a_regressor_of_an_unknown_algorithm_is_refused(tmp_path, version):
+    regressor, origin = load_regressor(FIXTURES / "format-1/table/regressor", "table")
+    (folder := tmp_path / "regressor").mkdir()
+    save_regressor(replace(regressor, algorithm_version=version), origin, folder)
+    with pytest.raises(autoeval.AutoEvalError, match=f"algorithm version {version}"):
+        load_regressor(folder, "table")
+
+
+@pytest.mark.parametrize("kind", EXAMPLES)
+def test_no_array_of_a_first_format_regressor_is_lost(kind):
+    folder = FIXTURES / "format-1" / kind / "regressor"
+    regressor, _ = load_regressor(folder, kind)
+    kept = {
+        (name, values.astype(str).tobytes())
+        for name, estimator in regressor.estimators.items()
+        for values in to_arrays(estimator, name).values()
+    }
+    for key, values in np.load(folder / "arrays.npz").items():
+        name, _, part = key.partition("/")
+        derived = name == "channels" or part == "held_out" or key == "dal/set_scores"
+        if values.size > 1 and not derived:
+            assert (name, values.astype(str).tobytes()) in kept, key
 
 
 def test_a_first_format_regressor_refuses_decisions_that_it_was_not_fitted_for():

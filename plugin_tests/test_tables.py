@@ -124,9 +124,9 @@ def test_arrays_integer_column_names_and_exact_zeros(table, model):
         model.fit(x, y), *reference, ("dal", "dal-c", "atc", "cott", "fid"), meta_sets=60
     )
     estimates = assess(new).estimates
-    assert estimates["dal"].accuracy == pytest.approx(model.score(new, truth), abs=0.07)
-    assert np.isfinite([each.accuracy for each in estimates.values()]).all()
-    assert assess(pd.DataFrame(new)[[1, 0]]).estimates["dal"].accuracy == estimates["dal"].accuracy
+    assert estimates["dal"].value == pytest.approx(model.score(new, truth), abs=0.07)
+    assert np.isfinite([each.value for each in estimates.values()]).all()
+    assert assess(pd.DataFrame(new)[[1, 0]]).estimates["dal"].value == estimates["dal"].value
 
 
 def test_a_regression_model_is_no_classifier(table):

@@ -9,13 +9,15 @@ import torch
 from torch import nn
 
 from mlflow_autoeval import AutoEvalError
-from mlflow_autoeval.classifiers import torch_network
-from mlflow_autoeval.classifiers.outputs import FEATURES, LOG_PROBS
-from mlflow_autoeval.classifiers.torch_network import TorchNetwork
-from mlflow_autoeval.classifiers.torch_rewrites import Convolution
+from mlflow_autoeval.data.outputs import FEATURES, LOG_PROBS, PREDICTIONS
+from mlflow_autoeval.estimators import fitting
+from mlflow_autoeval.modalities.registry import runner_for
+from mlflow_autoeval.models.pytorch import network as torch_network
+from mlflow_autoeval.models.pytorch.network import TorchNetwork
+from mlflow_autoeval.models.pytorch.rewrites import Convolution
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor import fitting
-from mlflow_autoeval.regressor.reference import prepare_reference
+from mlflow_autoeval.pipeline.measuring import prepare_passes
+from mlflow_autoeval.pipeline.reference import prepare_reference
 from mlflow_autoeval.tracking.models import resolve_model
 from plugin_tests import support
 from plugin_tests.support import Wrapped, core_estimator, log_torch
@@ -28,9 +30,9 @@ PICKLE = {"serialization_format": "pickle"}
 def observed(model, digits, **options):
     model, options = resolve_model(model).model, Options(targets=digits.reference[1], **options)
     reference = prepare_reference(model, digits.reference[0], options)
-    _, passes = fitting.prepare_passes(model, reference, ["dal"], options)
+    _, passes = prepare_passes(model, reference, options)
     rows = reference.rows.format.read(support.collect(digits.new[0][:70]))
-    return passes.over_rows(rows, frozenset({LOG_PROBS, FEATURES}), "")
+    return passes.over_rows(rows, frozenset({PREDICTIONS, FEATURES}), "")
 
 
 FORMATS = {
@@ -92,10 +94,8 @@ def test_a_convolutional_head_with_dead_features(digits):
     estimates = core_estimator(model, *digits.reference, ("dal", "dal-f", "fid"))(
         digits.new[0]
     ).estimates
-    assert estimates["dal"].accuracy == pytest.approx(
-        support.accuracy(model, *digits.new), abs=0.08
-    )
-    assert np.isfinite([estimate.accuracy for estimate in estimates.values()]).all()
+    assert estimates["dal"].value == pytest.approx(support.accuracy(model, *digits.new), abs=0.08)
+    assert np.isfinite([estimate.value for estimate in estimates.values()]).all()
 
 
 def test_a_reference_with_one_row_of_each_class():
@@ -108,7 +108,7 @@ def test_a_reference_with_one_row_of_each_class():
     estimate = core_estimator(model, reference, np.arange(400), meta_sets=100)(new).estimates["dal"]
     truth = (model(torch.tensor(new)).argmax(1) == torch.arange(400)).float().mean().item()
     assert truth < 0.9 and estimate.unfamiliar is None
-    assert estimate.accuracy == pytest.approx(truth, abs=0.08)
+    assert estimate.value == pytest.approx(truth, abs=0.08)
 
 
 def test_one_sigmoid_column_is_two_classes(digits):
@@ -124,7 +124,7 @@ def test_one_sigmoid_column_is_two_classes(digits):
 def test_a_model_that_cannot_be_traced_runs_as_it_is(cnn, digits):
     model = Wrapped(cnn, lambda z: z if z.abs().sum() > 0 else -z)
     estimate = core_estimator(model, *digits.reference)(digits.new[0]).estimates["dal"]
-    assert estimate.accuracy == pytest.approx(support.accuracy(cnn, *digits.new), abs=0.06)
+    assert estimate.value == pytest.approx(support.accuracy(cnn, *digits.new), abs=0.06)
     with pytest.raises(AutoEvalError, match=r"'fid' needs features.*would work: dal, dal-c, atc"):
         core_estimator(model, *digits.reference, ("fid",))
 
@@ -192,7 +192,7 @@ def test_the_private_fused_kernels_match_a_plain_convolution():
 
 
 def test_a_cpu_export_runs_on_another_device(cnn):
-    from mlflow_autoeval.classifiers.torch_rewrites import optimize
+    from mlflow_autoeval.models.pytorch.rewrites import optimize
 
     model = Wrapped(cnn, lambda z: z + torch.zeros(10))
     exported = torch.export.export(model, (EXAMPLE,)).module()
@@ -208,7 +208,7 @@ def test_a_classifier_reaches_a_worker_with_all_its_graphs(cnn, digits):
 
     assessment = core_estimator(cnn, *digits.reference)(digits.new[0][:40])
     rows, setup = assessment.observed.rows, assessment.regressor.setup
-    fresh = resolve_model(torch.jit.script(cnn)).model.classifier(rows, Options(batch_size=8))
+    fresh = runner_for(resolve_model(torch.jit.script(cnn)).model, rows, Options(batch_size=8))
     sent = pickle.loads(pickle.dumps(fresh))
     found = sent.observe(sent.load(rows.batch()), setup, frozenset({"realigned"}))
     np.testing.assert_allclose(
@@ -233,7 +233,7 @@ def test_the_batch_size_does_not_change_an_estimate(cnn, digits):
         core_estimator(cnn, *digits.reference, batch_size=n)(images).estimates["dal"]
         for n in (7, 100)
     )
-    assert small.accuracy == pytest.approx(large.accuracy, abs=0.003)
+    assert small.value == pytest.approx(large.value, abs=0.003)
 
 
 @pytest.mark.parametrize("tolerance", [0.05, 0])
@@ -251,4 +251,4 @@ def test_reduced_precision_is_kept_only_if_the_reference_allows(
         pytest.skip("this CPU has no bfloat16")
     regressor = core_estimator(cnn, *digits.reference)(digits.new[0]).regressor
     assert regressor.setup.reduced_precision == bool(tolerance) and regressor.precision_change > 0
-    assert regressor.reference_accuracy == support.accuracy(cnn, *digits.reference)
+    assert regressor.reference_value == support.accuracy(cnn, *digits.reference)

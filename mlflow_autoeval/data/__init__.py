@@ -1,1 +1,1 @@
-"""What users bring, turned into batches of rows and class indices."""
+"""What users bring, as collections, lazy rows and labels, and what a model makes of them."""

@@ -75,6 +75,18 @@ def holds_numbers(cells: pd.Series) -> bool:
     return bool(_complete_readings(words[:100]) and _complete_readings(words))
 
 
+def refuse_stray_text(cells: pd.Series) -> None:
+    """Among many different numbers, a word or two is likelier a fault than a category."""
+    words = _present(cells).dropna()
+    is_number = words.str.fullmatch(r"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
+    strays = np.count_nonzero(~is_number)
+    is_few = 0 < strays <= max(2, len(words) // 100)
+    if not is_few or words[is_number].nunique() < 10:
+        return
+    if holds_numbers(words[is_number]) and not _complete_readings(cells):
+        raise _not_numbers(cells)
+
+
 def bad_cell(cells: pd.Series, bad: pd.Series, expected: str, remedy: str) -> AutoEvalError:
     row = int(np.argmax(bad))
     return AutoEvalError(

@@ -50,6 +50,12 @@ class Collection:
         return self.id_column is None and self.ids.equals(pd.RangeIndex(len(self)))
 
     @property
+    def first_item(self) -> Any:
+        """Of rows that are no table. MLflow wraps each path or text in an array of one."""
+        first = self.items[0]
+        return first[0] if isinstance(first, np.ndarray) and first.shape == (1,) else first
+
+    @property
     def column_names(self) -> list[Any]:
         return [*(self.items if self.is_frame else ()), *self.side]
 
@@ -60,7 +66,8 @@ class Collection:
         elif (found := find_name(name, filter(None, self.ids.names))) is not None:
             values = self.ids.get_level_values(found)
         elif name == ROW_COLUMN:
-            found, values = name, self.ids.to_flat_index()
+            found = name
+            values = self.ids.to_flat_index()
         else:
             raise AutoEvalError(
                 f"The data has no column {name!r}. Its columns are: "

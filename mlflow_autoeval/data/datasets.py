@@ -62,7 +62,8 @@ class DatasetInputs:
 
 def drain(examples: Iterable[Any], *, batched: bool) -> tuple[np.ndarray, np.ndarray | None]:
     """Run through a loader once, so that its sampler and collate function are honoured."""
-    inputs, labels = Spool(), []
+    inputs = Spool()
+    labels = []
     for example in examples:
         rows, label = split_example(example)
         inputs.append(as_array(rows) if batched else as_array(rows)[None])

@@ -21,7 +21,8 @@ _TOOL_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir")
 
 def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
     """Files below a folder, as sorted relative paths, without what tools leave there."""
-    found, visited = [], set()
+    found = []
+    visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_refuse):
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
@@ -65,7 +66,8 @@ def check_archive(path: Path, remedy: str) -> None:
 
 def read_unpacked(path: Path) -> bytes:
     """A file's bytes, decompressed if its name says that it is compressed."""
-    parts, size = [], 0
+    parts = []
+    size = 0
     try:
         with fsspec.filesystem("file").open(str(path), compression="infer") as file:
             while part := file.read(2**24):

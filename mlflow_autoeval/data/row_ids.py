@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.data.labels import label_names
+from mlflow_autoeval.data.names import spelt_names
 from mlflow_autoeval.errors import AutoEvalError, listing
 
 _GROUPED_DIGITS = r"\d{1,3}([,. '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]\d{3})+"
@@ -23,9 +23,9 @@ def labels_by_id(ids: pd.Index, keys: pd.Index, labels: pd.Series) -> np.ndarray
             f"The labels are for ids such as {keys[rounded][0]!r}, which a spreadsheet has "
             "rounded. Export them again, with the ids as text."
         )
-    names = label_names(labels) if len(labels) else np.empty(0, object)
-    given = pd.DataFrame({"id": theirs, "label": names})
-    given = given[given.id.notna() & (given.label != "")].drop_duplicates()
+    values = labels.to_numpy(object)
+    given = pd.DataFrame({"id": theirs, "name": _spelt_labels(values)})
+    given = given[given.id.notna() & (given.name != "")].drop_duplicates()
     if (disputed := given.id.duplicated()).any():
         raise AutoEvalError(
             f"There are different labels for the rows {listing(given.id[disputed], 3)}. Keep one "
@@ -37,7 +37,7 @@ def labels_by_id(ids: pd.Index, keys: pd.Index, labels: pd.Series) -> np.ndarray
             f"The labels are for {listing(keys, 3)}, but the rows are named {listing(ids, 3)}. "
             "Pass id_column if the data has its ids in a column."
         )
-    return np.array([*given.label, None], object)[found]
+    return np.append(values[given.index], np.full(1, None))[found]
 
 
 def are_unique(ids: pd.Index) -> bool:
@@ -54,9 +54,17 @@ def looks_numbered_from_one(keys: pd.Index, rows: int) -> bool:
     return bool(len(numbers) and numbers.min() > 0 and numbers.max() >= rows)
 
 
+def _spelt_labels(labels: np.ndarray) -> np.ndarray:
+    """A label may be a list, which is compared as its text."""
+    if pd.api.types.infer_dtype(labels).startswith("mixed"):
+        labels = pd.Series(labels).map(str, na_action="ignore").to_numpy(object)
+    return spelt_names(labels)
+
+
 def _comparable(ids: pd.Index, keys: pd.Index) -> tuple[pd.Index, pd.Index]:
     """007 is 7, and a thousands separator means nothing, unless that would merge two ids."""
-    own, theirs = _spelt(ids), _spelt(keys)
+    own = _spelt(ids)
+    theirs = _spelt(keys)
     plain_own = _as_plain_numbers(own)
     if plain_own.nunique() < own.nunique():
         return own, theirs

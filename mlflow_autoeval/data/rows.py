@@ -1,16 +1,19 @@
 """Rows of a known format, read lazily and in an order that depends only on their content."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from mlflow_autoeval.data.collection import Collection, select, short_digest
+from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.options import Options
 
-Batch = Any  # an array for images, text and scores; a DataFrame for tables
+Batch = Any  # an array or a DataFrame, with an entry for each row
 
 
 class InputFormat(ABC):
@@ -39,6 +42,19 @@ class InputFormat(ABC):
         """Hashes that tell whether rows have changed, at less cost than reading them."""
         return self.keys(self.decode(items))
 
+    def read(self, collection: Collection) -> "Rows":
+        return Rows(self, self.items(collection), collection.ids, np.arange(len(collection)))
+
+    def read_new(self, collection: Collection, options: Options) -> "Rows":
+        """New data, for a call with these options."""
+        return self.for_task(None, options).read(collection)
+
+    def for_task(self, task: Any, options: Options) -> "InputFormat":
+        """The format once the task is known, for one whose rows hold predictions."""
+        if options.decisions is not None:
+            raise AutoEvalError("decisions applies to logged predictions. A model makes its own.")
+        return self
+
     def for_regressor(self, reference: "Rows", id_column: str | None) -> "InputFormat":
         """The format with what a regressor needs of the reference, and nothing of a single row."""
         return self
@@ -50,8 +66,25 @@ class InputFormat(ABC):
     def is_feature(self, column: str) -> bool:
         return False
 
-    def read(self, collection: Collection) -> "Rows":
-        return Rows(self, self.items(collection), collection.ids, np.arange(len(collection)))
+    def files_named_in(self, collection: Collection) -> Iterable[Any]:
+        """The paths that reading these rows would open."""
+        return ()
+
+    def storable(self, batch: Batch) -> np.ndarray | pd.DataFrame:
+        """As an array of numbers, or as a table in types that Parquet holds."""
+        return batch
+
+    def restored(self, stored: Any) -> Batch:
+        """Undo `storable`, and the trip through a file."""
+        return stored
+
+    def sheet_columns(self, batch: Batch) -> pd.DataFrame:
+        """What a person needs to see of each row, to label it in a spreadsheet."""
+        return pd.DataFrame(index=range(len(batch)))
+
+    def previews(self, batch: Batch) -> Sequence[str | Image.Image]:
+        """Each row for a report."""
+        return [str(row) for row in batch]
 
 
 @dataclass(frozen=True)

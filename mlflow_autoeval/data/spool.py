@@ -27,7 +27,7 @@ class Spool:
             )
         self._rows += len(chunk)
         self._chunks.append(chunk)
-        if self._rows * chunk[:1].nbytes > _MEMORY_BYTES:
+        if self._rows * chunk[:1].nbytes > _MEMORY_BYTES and chunk.dtype != object:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             for held in self._chunks:
                 self._file.write(held.tobytes())

@@ -12,7 +12,8 @@ _HAS_YEAR = r"\d{4}|\d[- ][A-Za-z]{3}[- ]\d\d"
 _ZONE = r"\d:\d\d(?::\d\d)?(?:\.\d+)? ?(?:[AP]M )?(?:Z|UTC|GMT|[-+]\d\d?(?::?\d\d)?)$"
 _DIGIT_FORMATS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M",
                   14: "%Y%m%d%H%M%S"}  # fmt: skip
-_EARLIEST, _LATEST = pd.Timestamp("1990"), pd.Timestamp("2100")
+_EARLIEST = pd.Timestamp("1990")
+_LATEST = pd.Timestamp("2100")
 _EPOCH_SECONDS = (_EARLIEST.timestamp(), _LATEST.timestamp())
 _SPREADSHEET_DAYS = (36_526, 73_051)  # 2000 to 2100
 
@@ -70,7 +71,8 @@ def _from_text(text: pd.Series) -> pd.Series:
 
 def _is_day_first(text: pd.Series) -> bool:
     parts = text.str.extract(_YEAR_LAST).dropna()
-    first, second = parts[0].astype(int), parts[2].astype(int)
+    first = parts[0].astype(int)
+    second = parts[2].astype(int)
     if (first > 12).any() != (second > 12).any():
         return bool((first > 12).any())
     # Dots are written only where the day comes first.

@@ -2,6 +2,8 @@
 
 import base64
 import io
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -10,120 +12,118 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from mlflow_autoeval.data.image_format import ImageFormat
-from mlflow_autoeval.data.rows import Rows
-from mlflow_autoeval.regressor.estimate import Breakdown
-from mlflow_autoeval.regressor.regressor import Regressor
+from mlflow_autoeval.estimators.regressor import Regressor
 from mlflow_autoeval.report.verdict import change, verdict
+from mlflow_autoeval.tasks.metric import Metric
 from mlflow_autoeval.workflows.assessment import Assessment
 
-_SHOWN_CLASSES = 20
 _SHOWN_ROWS = 24
 _SHOWN_SETS = 500
 
 
+@dataclass(frozen=True)
+class Axis:
+    """A metric's range on a chart: its own bounds where it has them, or else the values shown."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, metric: Metric, values: Iterable[float]) -> "Axis":
+        finite = [value for value in (*values, *metric.bounds) if np.isfinite(value)]
+        low, high = metric.bounds
+        margin = 0.2 * (np.ptp(finite) or 1)
+        return cls(max(low, min(finite) - margin), min(high, max(finite) + margin))
+
+    def share(self, value: float) -> float:
+        return float(np.clip((value - self.low) / (self.high - self.low), 0, 1))
+
+
 def batch_page(assessment: Assessment, batch_name: str) -> str:
-    lead, regressor = assessment.lead, assessment.regressor
+    lead = assessment.lead
+    metric = assessment.metric
     estimate = assessment.estimates[lead]
+    reference = assessment.regressor.reference_value
+    limit = assessment.limits[lead].value
+    shown = [*assessment.estimates.values(), *(s.estimate for s in assessment.segments or ())]
+    sections = [estimate.report_section]
+    if estimate.distribution is not None:
+        sections.append(estimate.distribution.report_section())
     return _render(
         "batch.html",
         name=batch_name,
         assessment=assessment,
+        metric=metric,
+        axis=Axis.of(metric, [reference, limit, *(x for e in shown for x in (e.lower, e.upper))]),
         estimate=estimate,
+        other_metrics=assessment.other_metrics(lead),
         rows=len(assessment.observed.rows),
         verdict=verdict(assessment),
-        limit=assessment.gate(lead).limit.accuracy,
+        limit=limit,
         level=assessment.options[lead].confidence_level,
-        reference=regressor.reference_accuracy,
-        change=change(estimate.accuracy, regressor.reference_accuracy),
-        detail=estimate.breakdown and _detail(assessment, estimate.breakdown),
+        reference=reference,
+        change=change(metric, estimate.value, reference),
+        sections=list(filter(None, sections)),
+        doubtful=_doubtful_rows(assessment),
     )
 
 
 def regressor_page(regressor: Regressor) -> str:
-    state = next(iter(regressor.states.values()))
-    accuracies = state["set_accuracies"]
-    fitted_on = state.get("set_numbers", range(len(accuracies)))
-    severities = pd.DataFrame([regressor.set_shifts[number] for number in fitted_on]).fillna(0)
+    metric = regressor.task.metric
+    values = np.array(regressor.set_values)
+    severities = pd.DataFrame(list(regressor.set_shifts)).fillna(0)
     # Each set counts for its strongest shift, or a mild one would be blamed for its company.
     strongest = severities.idxmax(axis=1)[severities.max(axis=1) > 0]
     shifts = [
         {
             "name": str(name).replace("_", " "),
-            "mean": accuracies[sets].mean(),
-            "points": list(zip(severities.loc[sets, name], accuracies[sets], strict=True))[
-                :_SHOWN_SETS
-            ],
+            "mean": values[sets].mean(),
+            "points": np.column_stack([severities.loc[sets, name], values[sets]])[:_SHOWN_SETS],
         }
         for name, sets in strongest.groupby(strongest).groups.items()
     ]
     return _render(
         "regressor.html",
         regressor=regressor,
-        quality={name: regressor.held_out_quality(name) for name in regressor.states},
-        shifts=sorted(shifts, key=lambda shift: shift["mean"]),
+        metric=metric,
+        axis=Axis.of(metric, values),
+        quality={name: each.validation().quality() for name, each in regressor.estimators.items()},
+        shifts=sorted(shifts, key=lambda shift: metric.as_gain(shift["mean"])),
     )
 
 
-def _detail(assessment: Assessment, breakdown: Breakdown) -> dict[str, Any]:
-    state, classes = (
-        assessment.regressor.states["dal"],
-        np.array(assessment.regressor.classes, object),
-    )
-    per_class = breakdown.per_class().assign(name=classes)
-    mistakes = (
-        breakdown.confusion.sum(0) + breakdown.confusion.sum(1) - 2 * breakdown.confusion.diagonal()
-    )
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:_SHOWN_CLASSES])
-    doubtful = np.argsort(breakdown.right, kind="stable")[:_SHOWN_ROWS]
-    rows = assessment.observed.rows.subset(doubtful)
-    samples = _samples(rows) if assessment.options["dal"].log_samples else [{}] * len(rows)
-    predicted = classes[assessment.observed.outputs.take(doubtful).predicted]
-    ids = rows.ids if assessment.may_log_ids else rows.positions.tolist()
-    similarity = breakdown.similarity / breakdown.similarity.max()
-    return {
-        "sets": list(zip(state["set_positions"], state["set_accuracies"], similarity, strict=True))[
-            :_SHOWN_SETS
-        ],
-        "position": breakdown.position,
-        "looks_like": breakdown.looks_like,
-        "buckets": list(zip(state["confidence/shares"], breakdown.confidence_shares, strict=True)),
-        "class_count": len(classes),
-        "per_class": per_class.iloc[shown].sort_values("f1").to_dict("records"),
-        "classes": list(classes[shown]),
-        "confusion": breakdown.confusion[np.ix_(shown, shown)].tolist(),
-        "doubtful": list(zip(ids, predicted, breakdown.right[doubtful], samples, strict=True)),
-    }
+def _doubtful_rows(assessment: Assessment) -> list[tuple[Any, list[str], dict[str, str]]]:
+    """Each row's name, what is said of it, and with `log_samples` its content."""
+    distribution = assessment.estimates[assessment.lead].distribution
+    captions = {} if distribution is None else distribution.most_doubtful(_SHOWN_ROWS)
+    if not captions:
+        return []
+    rows = assessment.observed.rows.subset(np.array(list(captions)))
+    names = rows.ids if assessment.may_log_ids else rows.positions.tolist()
+    samples: list[dict[str, str]] = [{}] * len(rows)
+    if assessment.options[assessment.lead].log_samples:
+        samples = [_embedded(preview) for preview in rows.format.previews(rows.batch())]
+    return list(zip(names, captions.values(), samples, strict=True))
 
 
-def _samples(rows: Rows) -> list[dict[str, str]]:
-    batch = rows.batch()
-    if isinstance(rows.format, ImageFormat):
-        return [{"image": _thumbnail(image)} for image in rows.format.as_bytes(batch)]
-    if isinstance(batch, pd.DataFrame):
-        batch = [", ".join(f"{k}={v}" for k, v in row.items()) for row in batch.to_dict("records")]
-    return [{"text": str(row)[:400]} for row in batch]
-
-
-def _thumbnail(pixels: np.ndarray) -> str:
-    image, encoded = (
-        Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels),
-        io.BytesIO(),
-    )
-    image.thumbnail((96, 96))
-    image.save(encoded, "PNG")
-    return base64.b64encode(encoded.getvalue()).decode()
+def _embedded(preview: str | Image.Image) -> dict[str, str]:
+    if isinstance(preview, str):
+        return {"text": preview[:400]}
+    encoded = io.BytesIO()
+    preview.thumbnail((96, 96))
+    preview.save(encoded, "PNG")
+    return {"image": base64.b64encode(encoded.getvalue()).decode()}
 
 
 def _render(template: str, **values: Any) -> str:
-    page = _environment().get_template(template).render(**values)
+    page = _environment().get_template(f"report/templates/{template}").render(**values)
     return page.encode(errors="replace").decode()  # file names need not be valid Unicode
 
 
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("mlflow_autoeval.report"),
+        loader=PackageLoader("mlflow_autoeval", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -4,72 +4,75 @@ import math
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from mlflow_autoeval.regressor.regressor import Regressor
+from mlflow_autoeval.estimators.estimator import Validation
+from mlflow_autoeval.tasks.metric import Metric
 
-_BLUE, _RED, _GREY = "#2272b4", "#c82d4c", "#6b7785"
+_BLUE = "#2272b4"
+_RED = "#c82d4c"
+_GREY = "#6b7785"
 
 
-def score_plot(regressor: Regressor, evaluator: str) -> Figure:
-    scores, _, accuracies = regressor.scored_sets(evaluator)
-    quality = regressor.held_out_quality(evaluator)
+def score_plot(evaluator: str, validation: Validation, metric: Metric) -> Figure:
+    quality = validation.quality()
+    has_scores = validation.scores is not None
     figure = Figure((6, 4.2))
     figure.subplots_adjust(0.13, 0.12, 0.97, 0.92)
     axes = figure.subplots()
-    axes.scatter(scores, accuracies, 12, _BLUE, alpha=0.6, linewidths=0)
-    axes.set(
-        xlabel="held-out estimate" if evaluator == "dal" else "score",
-        ylabel="accuracy of the meta-set",
-        title=f"{evaluator}: held-out RMSE {100 * quality['heldout_rmse']:.1f} points, "
-        f"r = {quality['correlation']:.2f}",
-    )
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    across = validation.estimates if validation.scores is None else validation.scores
+    axes.scatter(across, validation.truths, 12, _BLUE, alpha=0.6, linewidths=0)
+    rmse = metric.format_difference(quality["heldout_rmse"])
+    axes.set_title(f"{evaluator}: held-out RMSE {rmse}, r = {quality['correlation']:.2f}")
+    axes.set_xlabel("score" if has_scores else "held-out estimate")
+    _label_metric(axes, metric, f"{metric.title} of the meta-set")
     return figure
 
 
-def timeline_plot(timeline: pd.DataFrame) -> Figure:
+def timeline_plot(timeline: pd.DataFrame, metric: Metric) -> Figure:
+    estimate, lower, upper = (timeline[key] for key in metric.keys)
+    actual = timeline[f"actual_{metric.name}"]
+    steps = timeline.index
     figure = Figure((9, 4.2), layout="constrained")
-    axes, steps = figure.subplots(), timeline.index
-    axes.fill_between(
-        steps,
-        timeline.accuracy_lower,
-        timeline.accuracy_upper,
-        color=_BLUE,
-        alpha=0.2,
-        linewidth=0,
-        label="interval",
-    )
-    axes.plot(steps, timeline.estimated_accuracy, ".-", color=_BLUE, label="estimate")
-    axes.plot(steps, timeline.reference_accuracy, "--", color=_GREY, label="reference")
+    axes = figure.subplots()
+    axes.fill_between(steps, lower, upper, color=_BLUE, alpha=0.2, linewidth=0, label="interval")
+    axes.plot(steps, estimate, ".-", color=_BLUE, label="estimate")
+    axes.plot(steps, timeline[f"reference_{metric.name}"], "--", color=_GREY, label="reference")
     axes.plot(steps, timeline.limit, ":", color=_RED, label="limit")
-    if timeline.actual_accuracy.notna().any():
-        axes.plot(steps, timeline.actual_accuracy, "x", color="black", label="actual", zorder=3)
-    if len(alerts := timeline[timeline.alert]):
-        lowest = alerts[["estimated_accuracy", "actual_accuracy"]].min(axis=1)
-        axes.plot(alerts.index, lowest, "o", color=_RED, label="alert")
+    if actual.notna().any():
+        axes.plot(steps, actual, "x", color="black", label="actual", zorder=3)
+    if timeline.alert.any():
+        worse = (np.fmin if metric.greater_is_better else np.fmax)(estimate, actual)
+        axes.plot(steps[timeline.alert], worse[timeline.alert], "o", color=_RED, label="alert")
     shown = timeline.iloc[:: math.ceil(len(timeline) / 12)]
     axes.set_xticks(shown.index, shown.batch.str[:24], rotation=30, ha="right", parse_math=False)
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    axes.set_ylabel("accuracy")
+    _label_metric(axes, metric, metric.title)
     figure.legend(loc="outside upper center", ncols=6, frameon=False)
     return figure
 
 
-def backtest_plot(estimates: pd.DataFrame, ranking: pd.DataFrame) -> Figure:
+def backtest_plot(estimates: pd.DataFrame, ranking: pd.DataFrame, metric: Metric) -> Figure:
     columns = min(len(ranking), 5)
     rows = math.ceil(len(ranking) / columns)
     figure = Figure((0.6 + 2.6 * columns, 0.6 + 2.6 * rows), layout="constrained")
     grid = np.ravel(figure.subplots(rows, columns, sharex=True, sharey=True))
+    span = metric.bounds if metric.is_fraction else (estimates.lower.min(), estimates.upper.max())
     for axes, name, rmse in zip(grid, ranking.evaluator, ranking.rmse, strict=False):
         own = estimates[estimates.evaluator == name]
-        axes.plot([0, 1], [0, 1], color=_GREY, linewidth=1)
-        axes.vlines(own.actual_accuracy, own.accuracy_lower, own.accuracy_upper, _BLUE, alpha=0.4)
-        axes.scatter(own.actual_accuracy, own.estimated_accuracy, 16, _BLUE)
-        axes.set_title(f"{name}: RMSE {100 * rmse:.1f}")
+        axes.plot(span, span, color=_GREY, linewidth=1)
+        axes.vlines(own.actual, own.lower, own.upper, _BLUE, alpha=0.4)
+        axes.scatter(own.actual, own.estimate, 16, _BLUE)
+        axes.set_title(f"{name}: RMSE {metric.format_difference(rmse)}", fontsize=10)
     for unused in grid[len(ranking) :]:
         unused.set_axis_off()
-    figure.supxlabel("actual accuracy")
-    figure.supylabel("estimated accuracy")
+    figure.supxlabel(f"actual {metric.title}")
+    figure.supylabel(f"estimated {metric.title}")
     return figure
+
+
+def _label_metric(axes: Axes, metric: Metric, label: str) -> None:
+    axes.set_ylabel(label)
+    if metric.is_fraction:
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))

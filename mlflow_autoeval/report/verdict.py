@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mlflow_autoeval.estimators.estimator import Estimate
+from mlflow_autoeval.tasks.metric import Metric
 from mlflow_autoeval.workflows.actual import Actual
 from mlflow_autoeval.workflows.assessment import Assessment
 from mlflow_autoeval.workflows.gate import Gate, Limit
@@ -11,12 +13,6 @@ from mlflow_autoeval.workflows.spot_check import SpotCheck
 from mlflow_autoeval.workflows.timeline import Timeline
 
 _SPOT_CHECK = "Label a small sample with `mlflow-autoeval audit` to settle it."
-_HEADLINES = {
-    "pass": "Accuracy looks fine",
-    "fail": "Accuracy has dropped",
-    "inconclusive": "Accuracy may have dropped",
-}
-_PLACES = {"pass": "clears", "fail": "is below", "inconclusive": "straddles"}
 _ADVICE = {
     "pass": "No action is needed.",
     "fail": "Look at what changed in the inputs, or roll back.",
@@ -34,12 +30,15 @@ class Verdict:
 
 
 def verdict(assessment: Assessment) -> Verdict:
-    estimate, gate = assessment.estimates[assessment.lead], assessment.gate(assessment.lead)
-    status, advice = gate.status, _ADVICE[gate.status]
+    metric = assessment.metric
+    estimate = assessment.estimates[assessment.lead]
+    gate = assessment.gate(assessment.lead)
+    status = gate.status
+    advice = _ADVICE[status]
     headline = _headline(gate.status, gate.limit)
-    reason = f"The whole interval {_PLACES[status]} {_limit(gate.limit)}."
+    reason = f"The whole interval {_place(status, gate.limit)}."
     if status == "inconclusive":
-        reason = f"The interval straddles {_limit(gate.limit)}."
+        reason = f"The interval {_place(status, gate.limit)}."
     if estimate.unfamiliar and not gate.by_labels:
         reason = (
             f"The batch is unlike every meta-set: {estimate.unfamiliar}. The interval is widened."
@@ -51,57 +50,54 @@ def verdict(assessment: Assessment) -> Verdict:
     if gate.labels_disagree and status == "fail":
         advice = "Check how the rows were labelled and what has changed, or roll back."
     if weak := assessment.weak_segments():
-        names = [f"{plain(each.name)} ({each.accuracy:.1%})" for each in weak]
-        reason = f"{reason} {_below_the_limit(names)}"
+        names = [f"{plain(each.name)} ({metric.format(each.value)})" for each in weak]
+        reason = f"{reason} {_past_the_limit(names, metric)}"
         if status == "pass":
             headline = f"{headline} overall, but not in {plain(weak[0].name)}"
-            status, advice = "inconclusive", "Look at what changed there."
+            status = "inconclusive"
+            advice = "Look at what changed there."
     return Verdict(status, headline, reason, advice)
 
 
-def change(estimate: float, reference: float) -> str:
-    points = 100 * (estimate - reference)
-    side = "below" if points < 0 else "above"
-    return f"{abs(points):.1f} points {side} the reference's {reference:.1%}"
+def change(metric: Metric, estimate: float, reference: float) -> str:
+    side = "below" if estimate < reference else "above"
+    difference = metric.format_difference(abs(estimate - reference))
+    return f"{difference} {side} the reference's {metric.format(reference)}"
 
 
 def verdict_markdown(assessment: Assessment, batch_name: str, report_path: str) -> str:
-    lead, words = assessment.lead, verdict(assessment)
+    lead = assessment.lead
+    metric = assessment.metric
     estimate = assessment.estimates[lead]
+    words = verdict(assessment)
+    figures = _figures(metric, estimate, assessment.options[lead].confidence_level)
     facts = [
-        _figures(
-            estimate.accuracy,
-            estimate.lower,
-            estimate.upper,
-            assessment.options[lead].confidence_level,
-        )
-        + f", {change(estimate.accuracy, assessment.regressor.reference_accuracy)}.",
+        f"{figures}, {change(metric, estimate.value, assessment.regressor.reference_value)}.",
         f"{words.reason} {words.advice}",
     ]
-    if words.status != "pass" and estimate.breakdown and estimate.breakdown.looks_like:
-        facts.append(f"Looks like: {', '.join(estimate.breakdown.looks_like)}.")
+    if words.status != "pass" and estimate.looks_like:
+        facts.append(f"Looks like: {', '.join(estimate.looks_like)}.")
     if assessment.segments and not assessment.weak_segments():
         worst = assessment.segments[0]
-        facts.append(f"Worst segment: {plain(worst.name)}, at {worst.accuracy:.1%}.")
-    return _note(
-        f"{plain(batch_name)}: {words.headline}",
-        [*facts, f"Report: `{report_path}/{lead}_report.html` under Artifacts."],
-    )
+        facts.append(f"Worst segment: {plain(worst.name)}, at {metric.format(worst.value)}.")
+    facts.append(f"Report: `{report_path}/{lead}_report.html` under Artifacts.")
+    return _note(f"{plain(batch_name)}: {words.headline}", facts)
 
 
 def timeline_markdown(timeline: Timeline) -> str:
     if not timeline.entries:
         return _note("No batch has closed yet", [])
-    last, table = timeline.entries[-1], timeline.table()
-    estimate, gate = last.estimate, last.gate()
-    figures = _figures(estimate.accuracy, estimate.lower, estimate.upper)
-    drop = change(estimate.accuracy, last.figure("reference_accuracy"))
-    facts = [f"Latest batch, {plain(last.batch)}: {figures}, {drop}."]
-    headline = _HEADLINES[timeline.status()]
+    last = timeline.entries[-1]
+    metric = last.metric
+    gate = last.gate()
+    table = timeline.table(metric)
+    drop = change(metric, last.estimate.value, last.reference)
+    facts = [f"Latest batch, {plain(last.batch)}: {_figures(metric, last.estimate)}, {drop}."]
+    headline = _trend(timeline.status(), metric)
     if last.actual is not None:
         facts.append(_labels_give(last.actual, gate))
     if last.weak_segments:
-        facts.append(_below_the_limit([plain(name) for name in last.weak_segments]))
+        facts.append(_past_the_limit([plain(name) for name in last.weak_segments], metric))
         if timeline.status() == "pass":
             headline = f"{headline} overall, but not in {plain(last.weak_segments[0])}"
     refuting = timeline.refuting_labels()
@@ -114,9 +110,8 @@ def timeline_markdown(timeline: Timeline) -> str:
         headline = f"Alert since {plain(began.batch)}"
     if timeline.status() == "inconclusive":
         facts.append(_SPOT_CHECK)
-    facts.append(
-        f"Alerts in {table.alert.sum()} of {len(table)} batches; the limit is {last.limit:.1%}."
-    )
+    limit = metric.format(last.limit)
+    facts.append(f"Alerts in {table.alert.sum()} of {len(table)} batches; the limit is {limit}.")
     facts.append(
         f"Under Artifacts: `timeline.png`, and this batch's report in `batches/{last.step:04}`."
     )
@@ -124,12 +119,11 @@ def timeline_markdown(timeline: Timeline) -> str:
 
 
 def audit_markdown(result: SpotCheck, label_free: float, level: float, limit: Limit) -> str:
-    figures = _figures(result.accuracy, result.lower, result.upper, level)
     status = limit.status(result.lower, result.upper)
     facts = [
-        f"{figures}, from {result.labels} labels.",
-        f"The interval {_PLACES[status]} {_limit(limit)}.",
-        f"Without labels, the estimate was {label_free:.1%}.",
+        f"{_figures(limit.metric, result, level)}, from {result.labels} labels.",
+        f"The interval {_place(status, limit)}.",
+        f"Without labels, the estimate was {limit.metric.format(label_free)}.",
     ]
     if not result.lower <= label_free <= result.upper:
         facts[-1] += " The labels disagree with it."
@@ -145,35 +139,52 @@ def plain(text: object) -> str:
 
 
 def _headline(status: str, limit: Limit) -> str:
-    return f"Gate: {status}" if limit.requested else _HEADLINES[status]
+    return f"Gate: {status}" if limit.requested else _trend(status, limit.metric)
 
 
-def _limit(limit: Limit) -> str:
-    words = f"the limit of {limit.accuracy:.1%}"
-    return words if limit.requested else f"{words} (5 points below the reference)"
+def _trend(status: str, metric: Metric) -> str:
+    moved = "dropped" if metric.greater_is_better else "risen"
+    words = {"pass": "looks fine", "fail": f"has {moved}", "inconclusive": f"may have {moved}"}
+    return f"{metric.title[0].upper()}{metric.title[1:]} {words[status]}"
+
+
+def _worse(metric: Metric) -> str:
+    return "below" if metric.greater_is_better else "above"
+
+
+def _place(status: str, limit: Limit) -> str:
+    metric = limit.metric
+    verbs = {"pass": "clears", "fail": f"is {_worse(metric)}", "inconclusive": "straddles"}
+    words = f"{verbs[status]} the limit of {metric.format(limit.value)}"
+    if limit.default_tolerance is None:
+        return words
+    tolerance = metric.format_difference(limit.default_tolerance).replace(".0 ", " ")
+    return f"{words} ({tolerance} {_worse(metric)} the reference)"
 
 
 def _labels_give(actual: Actual, gate: Gate) -> str:
-    sentence = f"The {actual.labels:,} labels give {actual.accuracy:.1%}"
+    shown = gate.limit.metric.format
+    sentence = f"The {actual.labels:,} labels give {shown(actual.value)}"
     if actual.lower < actual.upper:
-        sentence += f" ({actual.lower:.1%} to {actual.upper:.1%} for the whole batch)"
+        sentence += f" ({shown(actual.lower)} to {shown(actual.upper)} for the whole batch)"
     if not gate.by_labels:
         return f"{sentence}, which settles nothing."
-    sentence += f", which {_PLACES[gate.status]} {_limit(gate.limit)}."
+    sentence += f", which {_place(gate.status, gate.limit)}."
     if gate.labels_disagree:
         sentence += " The labels disagree with the estimate, and overrule it."
     return sentence
 
 
-def _below_the_limit(segments: Sequence[str]) -> str:
+def _past_the_limit(segments: Sequence[str], metric: Metric) -> str:
     others = len(segments) - _NAMED_SEGMENTS
     named = ", ".join(segments[:_NAMED_SEGMENTS]) + (f" and {others} more" if others > 0 else "")
-    return f"Segments below the limit: {named}."
+    return f"Segments {_worse(metric)} the limit: {named}."
 
 
-def _figures(estimate: float, lower: float, upper: float, level: float | None = None) -> str:
+def _figures(metric: Metric, estimate: Estimate | SpotCheck, level: float | None = None) -> str:
     name = "interval" if level is None else f"{100 * level:g}% interval"
-    return f"**{estimate:.1%}** estimated accuracy ({name} {lower:.1%} to {upper:.1%})"
+    bounds = f"{metric.format(estimate.lower)} to {metric.format(estimate.upper)}"
+    return f"**{metric.format(estimate.value)}** estimated {metric.title} ({name} {bounds})"
 
 
 def _note(headline: str, facts: list[str]) -> str:

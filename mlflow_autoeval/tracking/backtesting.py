@@ -11,17 +11,18 @@ from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.csv_file import spreadsheet_safe
 from mlflow_autoeval.data.targets import split_labels
 from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.estimators.fitting import offered_views
+from mlflow_autoeval.estimators.registry import usable_evaluators
 from mlflow_autoeval.evaluator_names import checked_evaluators
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.regressor import usable_evaluators
 from mlflow_autoeval.report.plots import backtest_plot
 from mlflow_autoeval.tracking.caller_state import untouched_random_state
-from mlflow_autoeval.tracking.estimators import get_ready
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
+from mlflow_autoeval.tracking.preparation import prepare_batch
 from mlflow_autoeval.tracking.references import find_reference
 from mlflow_autoeval.tracking.regressors import open_regressor
 from mlflow_autoeval.tracking.runs import link_to_model, log_metrics, own_run
-from mlflow_autoeval.workflows.backtest import batch_records, ranking
+from mlflow_autoeval.workflows.backtest import batch_records, ranking, with_logged_names
 
 
 def backtest(
@@ -42,10 +43,23 @@ def backtest(
     Returns:
         One row for each evaluator, best first. `attrs["run_id"]` is the run that holds the table,
         each batch's estimates and a plot.
+
+    Example:
+        >>> import mlflow_autoeval as autoeval
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> x, y = make_classification(3000, random_state=0)
+        >>> model = LogisticRegression().fit(x[:1000], y[:1000])
+        >>> uri = autoeval.log_reference(model, x[1000:2000], y[1000:2000])
+        >>> batches = {"clean": (x[2000:], y[2000:]), "offset": (x[2000:] + 1, y[2000:])}
+        >>> ranking = autoeval.backtest(model, batches, evaluators=["dal", "atc"], meta_sets=40)
+        >>> list(ranking.columns)
+        ['evaluator', 'rmse', 'bias', 'worst_error', 'coverage']
     """
     if not isinstance(batches, Mapping) or not batches:
         raise AutoEvalError("backtest needs at least one batch, as {name: (data, targets)}.")
-    parsed, records = Options.parse(options), []
+    parsed = Options.parse(options)
+    records = []
     with untouched_random_state():
         tracked = resolve_model(model)
         pairs = (batch if isinstance(batch, tuple) else (batch, None) for batch in batches.values())
@@ -58,20 +72,24 @@ def backtest(
         )
         with own_run("autoeval backtest") as run_id:
             for name, (collection, labels) in zip(batches, labelled, strict=True):
-                ready = get_ready(tracked, dict.fromkeys(names, parsed), collection, labels)
-                parsed = replace(parsed, regressor=ready.regressor_uri)
-                assessment = ready.estimator.assess(
-                    ready.estimator.observe(ready.rows), ready.labels
+                prepared = prepare_batch(tracked, dict.fromkeys(names, parsed), collection, labels)
+                parsed = replace(parsed, regressor=prepared.regressor_uri)
+                assessment = prepared.assessor.assess(
+                    prepared.assessor.observe(prepared.rows), prepared.labels
                 )
                 records += batch_records(str(name), assessment)
             estimates = pd.DataFrame(records)
             table = ranking(estimates)
             mlflow.log_text(table.to_csv(index=False), "backtest/ranking.csv")
             mlflow.log_text(
-                spreadsheet_safe(estimates).to_csv(index=False), "backtest/estimates.csv"
+                spreadsheet_safe(with_logged_names(estimates, assessment.metric)).to_csv(
+                    index=False
+                ),
+                "backtest/estimates.csv",
             )
             mlflow.log_figure(
-                backtest_plot(estimates, table), "backtest/estimate_against_truth.png"
+                backtest_plot(estimates, table, assessment.metric),
+                "backtest/estimate_against_truth.png",
             )
             errors = dict(zip(table.evaluator + "/backtest_rmse", table.rmse, strict=True))
             log_metrics(run_id, errors, model_id=link_to_model(run_id, tracked.logged_id))
@@ -81,6 +99,6 @@ def backtest(
 
 def _all_usable(tracked: TrackedModel, options: Options) -> list[str]:
     if options.regressor:
-        return list(open_regressor(options.regressor)[0].states)
+        return list(open_regressor(options.regressor)[0].estimators)
     reference = find_reference(tracked, options).load()
-    return usable_evaluators(tracked.model.classifier(reference.rows, options))
+    return usable_evaluators(offered_views(tracked.model, reference, options))

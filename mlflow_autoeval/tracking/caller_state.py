@@ -15,7 +15,8 @@ from mlflow.utils import autologging_utils
 def untouched_random_state() -> Iterator[None]:
     """We draw from generators of our own, but users' datasets and MLflow use the global ones."""
     torch = sys.modules.get("torch")
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()  # noqa: NPY002
     torch_state = torch.get_rng_state() if torch else None
     try:
         yield

@@ -39,7 +39,8 @@ class RowsDataset(Dataset, PyFuncConvertibleDatasetMixin):
         id_column: str | None = None,
     ) -> None:
         with untouched_random_state():
-            self.collection, self.labels = collect(data).with_ids(id_column), None
+            self.collection = collect(data).with_ids(id_column)
+            self.labels = None
             if targets is not None:
                 self.collection, self.labels = split_labels(self.collection, targets)
             path = self.collection.path

@@ -10,17 +10,18 @@ import numpy as np
 from mlflow.models.evaluation import EvaluationResult
 
 from mlflow_autoeval.errors import AutoEvalError
-from mlflow_autoeval.evaluator_names import checked_evaluators
+from mlflow_autoeval.evaluator_names import EVALUATORS, LEADING_EVALUATOR, checked_evaluators
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.tracking.caller_state import untouched_random_state
+from mlflow_autoeval.tracking.current_call import current_call
 from mlflow_autoeval.tracking.dataset import RowsDataset
-from mlflow_autoeval.tracking.estimators import get_ready
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
+from mlflow_autoeval.tracking.preparation import prepare_batch
 from mlflow_autoeval.tracking.results import free_artifact_path, log_report, log_verdict
 from mlflow_autoeval.tracking.runs import active_or_own_run, link_to_model, log_metrics
-from mlflow_autoeval.tracking.wrapper import current_call
-from mlflow_autoeval.workflows.estimator import checked_segments
-from mlflow_autoeval_entry_points import EVALUATORS, MODEL_TYPE
+from mlflow_autoeval.workflows.assessor import checked_segments
+
+MODEL_TYPE = "autoeval"
 
 
 @dataclass
@@ -37,7 +38,8 @@ def evaluate_through(
     stock: Callable[..., Any], model: Any = None, data: Any = None, **kwargs: Any
 ) -> Any:
     """Call MLflow's `evaluate` with a model type and a dataset that it accepts."""
-    names, config = kwargs["evaluators"], kwargs.get("evaluator_config") or {}
+    names = kwargs["evaluators"]
+    config = kwargs.get("evaluator_config") or {}
     ours = checked_evaluators(name for name in names if name in EVALUATORS)
     alone = set(names) == set(ours)
     if alone and not set(config) & set(EVALUATORS):
@@ -102,16 +104,17 @@ def _run_group(call: Call, tracked: TrackedModel, name: str, dataset: Any, run_i
     shared = next(iter(group.values()))
     collection = call.data.collection.with_ids(shared.id_column)
     segments = checked_segments(collection, shared)
-    ready = get_ready(tracked, group, collection, call.data.labels)
+    prepared = prepare_batch(tracked, group, collection, call.data.labels)
     # Without the wrapper each evaluator is called alone, and all that they share is the dataset.
     earlier = vars(dataset).setdefault("autoeval_assessments", [])
-    observed = ready.estimator.reusable_pass(earlier) or ready.estimator.observe(ready.rows)
-    assessment = ready.estimator.assess(observed, ready.labels, segments)
+    observed = prepared.assessor.reusable_pass(earlier) or prepared.assessor.observe(prepared.rows)
+    assessment = prepared.assessor.assess(observed, prepared.labels, segments)
     if not earlier:
         dataset.autoeval_path = free_artifact_path(run_id, _artifact_path(dataset, tracked))
-    path, leads = dataset.autoeval_path, "dal" in group or not earlier
+    path = dataset.autoeval_path
+    leads = LEADING_EVALUATOR in group or not earlier
     artifacts = log_report(run_id, assessment, dataset.name, path)
-    log_verdict(run_id, assessment, dataset.name, ready.regressor_uri, path, leads=leads)
+    log_verdict(run_id, assessment, dataset.name, prepared.regressor_uri, path, leads=leads)
     earlier.append(assessment)
     for each in group:
         call.results[each] = EvaluationResult(assessment.metrics(each), artifacts)

@@ -10,14 +10,13 @@ from mlflow.exceptions import MlflowException
 
 from mlflow_autoeval.data.collection import Collection
 from mlflow_autoeval.data.containers import collect
-from mlflow_autoeval.data.image_format import ImageFormat, image_items
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.stored_regressor import load_regressor
+from mlflow_autoeval.storage.regressor import load_regressor
 from mlflow_autoeval.tracking.caller_state import untouched_random_state
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
 from mlflow_autoeval.tracking.signature import UNSET
-from mlflow_autoeval.workflows.estimator import Estimator
+from mlflow_autoeval.workflows.assessor import Assessor
 
 _SERVED_MARK = "__pyfunc_model_path__"  # MLflow's scoring server sets this private variable
 _SERVED_FOLDER = "MLFLOW_AUTOEVAL_SERVED_FOLDER"
@@ -42,15 +41,13 @@ class RegressorModel:
         with untouched_random_state():
             rows = self._regressor.format.read(self._collected(batch))
             given = {key: each for key, each in (params or {}).items() if each != UNSET.get(key)}
-            options = dict.fromkeys(self._regressor.states, Options.parse(given))
-            estimator = Estimator.of(
-                self._regressor, self._loaded_classifier().model, rows, options
-            )
-            if not estimator.model_is_unchanged():
+            options = dict.fromkeys(self._regressor.estimators, Options.parse(given))
+            assessor = Assessor.of(self._regressor, self._loaded_classifier().model, rows, options)
+            if not assessor.model_is_unchanged():
                 raise AutoEvalError(
                     "The regressor's classifier no longer answers as it did. Fit a new regressor."
                 )
-            assessment = estimator.assess(estimator.observe(rows))
+            assessment = assessor.assess(assessor.observe(rows))
         return pd.DataFrame(
             [{k: v for name in options for k, v in assessment.metrics(name).items()}]
         )
@@ -59,9 +56,9 @@ class RegressorModel:
         _check_may_read(batch)
         # JSON gives a table as a dict of columns.
         collection = collect(pd.DataFrame(batch) if isinstance(batch, Mapping) else batch)
-        if _SERVED_MARK in os.environ and isinstance(self._regressor.format, ImageFormat):
-            for item in image_items(collection):
-                _check_may_read(item.get("path") if isinstance(item, Mapping) else item)
+        if _SERVED_MARK in os.environ:
+            for path in self._regressor.format.files_named_in(collection):
+                _check_may_read(path)
         return collection
 
     def _loaded_classifier(self) -> TrackedModel:

@@ -3,7 +3,6 @@
 import inspect
 import json
 import os
-import pickle
 import re
 from collections import OrderedDict
 from dataclasses import dataclass, replace
@@ -15,13 +14,10 @@ import pandas as pd
 from mlflow.pyfunc import PyFuncModel
 from mlflow.types import DataType, Schema
 
-from mlflow_autoeval.classifiers.boosters import booster_of
-from mlflow_autoeval.classifiers.model import Model, is_keras
-from mlflow_autoeval.classifiers.sklearn_models import gives_scores
 from mlflow_autoeval.data.collection import short_digest
-from mlflow_autoeval.data.datasets import is_instance
-from mlflow_autoeval.data.formats import ModelInput
 from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.models.model import Model, ModelInput
+from mlflow_autoeval.models.registry import adapt
 from mlflow_autoeval.tracking.runs import is_logged, needing
 
 _KEPT_MODELS = 2
@@ -64,15 +60,9 @@ def resolve_model(given: Any, model_config: Any = None) -> TrackedModel:
         kept = (model for pyfunc, model in _loaded.values() if pyfunc is given)
         return _tracked(given, next(kept, None) or _describe(given), None)
     given = _inside_function_wrapper(given)
-    if is_keras(given):
-        weights = (np.ascontiguousarray(each) for each in given.get_weights())
-        return TrackedModel(Model.of(given), f"weights-{short_digest(weights)}")
-    if is_instance(given, "transformers", "Pipeline"):
-        return TrackedModel(Model.of(given), _weights_hash(given.model))
-    if is_instance(given, "torch", "Module"):
-        return TrackedModel(Model.of(given), _weights_hash(given))
-    if hasattr(given, "fit") or gives_scores(given) or booster_of(given) is not None:
-        return TrackedModel(Model.of(given), f"estimator-{_estimator_hash(given)}")
+    model = adapt(given)
+    if identity := model.fingerprint():
+        return TrackedModel(model, identity)
     if not callable(given):
         raise AutoEvalError(
             f"A {type(given).__name__} is not a model. Pass a model URI, a loaded pyfunc, a torch "
@@ -131,13 +121,14 @@ def _describe(pyfunc: PyFuncModel) -> Model:
         raw = None
     if "python_model" in pyfunc.metadata.flavors["python_function"]:
         raw = None  # a custom model's own predict is what users run
-    schema, wanted = pyfunc.metadata.get_input_schema(), ModelInput()
+    schema = pyfunc.metadata.get_input_schema()
+    wanted = ModelInput()
     if schema is not None and schema.is_tensor_spec():
         spec = schema.inputs[0]
-        wanted = ModelInput(spec.shape[1:], np.dtype(spec.type), int(spec.shape[0] == 1))
+        wanted = ModelInput(spec.shape[1:], np.dtype(spec.type), 1 if spec.shape[0] == 1 else 0)
     elif schema is not None and schema.has_input_names():
         wanted = ModelInput(columns=schema.input_names(), known_values=_typed_columns(schema))
-    return Model.of(raw, pyfunc.predict, wanted)
+    return adapt(raw, pyfunc.predict, wanted)
 
 
 def _typed_columns(schema: Schema) -> dict[str, pd.Series]:
@@ -155,21 +146,3 @@ def _inside_function_wrapper(given: Any) -> Any:
     if type(given).__name__ != "_PythonModelPyfuncWrapper":
         return given
     return inspect.getclosurevars(inspect.unwrap(given.python_model.predict)).nonlocals["fn"]
-
-
-def _estimator_hash(estimator: Any) -> str:
-    import cloudpickle
-    import joblib
-
-    try:
-        return joblib.hash(estimator)
-    except (ValueError, pickle.PicklingError):  # on a search's masked arrays, and on lambdas
-        return short_digest([cloudpickle.dumps(estimator)])
-
-
-def _weights_hash(module: Any) -> str:
-    import torch
-
-    tensors = (value for value in module.state_dict().values() if isinstance(value, torch.Tensor))
-    weights = (value.cpu().contiguous().view(-1).view(torch.uint8).numpy() for value in tensors)
-    return f"weights-{short_digest([repr(module), *weights])}"

@@ -21,14 +21,14 @@ from mlflow_autoeval.options import Options
 from mlflow_autoeval.report.plots import timeline_plot
 from mlflow_autoeval.report.verdict import timeline_markdown
 from mlflow_autoeval.tracking.caller_state import untouched_random_state
-from mlflow_autoeval.tracking.estimators import get_ready
 from mlflow_autoeval.tracking.models import resolve_model
+from mlflow_autoeval.tracking.preparation import PreparedBatch, prepare_batch
 from mlflow_autoeval.tracking.results import describe_run, log_report
 from mlflow_autoeval.tracking.runs import needing
 from mlflow_autoeval.tracking.series import Series
+from mlflow_autoeval.workflows.assessor import checked_segments
 from mlflow_autoeval.workflows.batch_updates import holds_same_rows, updated
 from mlflow_autoeval.workflows.cuts import Cut
-from mlflow_autoeval.workflows.estimator import checked_segments
 from mlflow_autoeval.workflows.gate import Limit
 from mlflow_autoeval.workflows.timeline import Entry, Timeline
 
@@ -62,27 +62,41 @@ def monitor(
     Returns:
         One row for each batch, in date order. `attrs["run_id"]` is the series' run, and
         `attrs["gate"]` its present gate, by this call's limits.
+
+    Example:
+        >>> import mlflow_autoeval as autoeval
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> x, y = make_classification(3000, random_state=0)
+        >>> model = LogisticRegression().fit(x[:1000], y[:1000])
+        >>> uri = autoeval.log_reference(model, x[1000:2000], y[1000:2000])
+        >>> timeline = autoeval.monitor(model, x[2000:], series="daily", size=500, meta_sets=40)
+        >>> list(timeline.batch)
+        ['rows 1-500', 'rows 501-1000']
     """
-    cut, parsed = Cut(time_column, period, size), Options.parse(options)
+    cut = Cut(time_column, period, size)
+    parsed = Options.parse(options)
     names = checked_evaluators(evaluators)
     with untouched_random_state():
-        tracked, collection = resolve_model(model), collect(data).with_ids(parsed.id_column)
+        tracked = resolve_model(model)
+        collection = collect(data).with_ids(parsed.id_column)
         cuts = cut.closed_batches(collection, pd.Timestamp(datetime.now().astimezone()))
         segments = checked_segments(collection, parsed)
         if labels is not None:
             collection, labels = split_labels(collection, labels, trust_index=True)
         series_name = series or _default_name(collection.path, tracked.identity)
-        found, evaluated = Series.find(series_name), dict.fromkeys(names, parsed)
+        found = Series.find(series_name)
+        evaluated = dict.fromkeys(names, parsed)
         if found is None or parsed.regressor:
-            ready = get_ready(tracked, evaluated, collection, labels)
+            prepared = prepare_batch(tracked, evaluated, collection, labels)
         else:
             pinned = replace(parsed, regressor=found.tags["autoeval.regressor_uri"])
-            ready = get_ready(
+            prepared = prepare_batch(
                 tracked, dict.fromkeys(names, pinned), collection, labels, remedy=_REPIN
             )
-        batches = {name: ready.rows.subset(positions) for name, positions in cuts.items()}
+        batches = {name: prepared.rows.subset(positions) for name, positions in cuts.items()}
         with needing("EDIT on the active experiment"):
-            tags = {"autoeval.cut": str(cut), "autoeval.regressor_uri": ready.regressor_uri}
+            tags = {"autoeval.cut": str(cut), "autoeval.regressor_uri": prepared.regressor_uri}
             found = found or Series.start(series_name, tags)
             logged = {entry.batch: entry for entry in found.entries()}
             _check_same_cut(found, series_name, cut)
@@ -91,13 +105,13 @@ def monitor(
             for name, rows in batches.items():
                 known = logged.get(name)
                 if update := updated(
-                    known, name, rows, ready.estimator, ready.labels, segments, cut
+                    known, name, rows, prepared.assessor, prepared.labels, segments, cut
                 ):
                     entry, assessment = update
                     if written := found.revise(entry) if known else found.append(entry, cut):
                         log_report(found.run_id, assessment, name, f"batches/{written.step:04}")
             timeline = Timeline.of(found.chart(), cut)
-            return _publish(found.run_id, timeline, ready.regressor_uri, parsed)
+            return _publish(found.run_id, timeline, prepared, parsed)
 
 
 def _default_name(path: Path | None, identity: str | None) -> str:
@@ -125,14 +139,18 @@ def _check_same_cut(found: Series, name: str, cut: Cut) -> None:
         )
 
 
-def _publish(run_id: str, timeline: Timeline, regressor_uri: str, options: Options) -> pd.DataFrame:
-    table, tags = timeline.table(), {"autoeval.regressor_uri": regressor_uri}
+def _publish(
+    run_id: str, timeline: Timeline, prepared: PreparedBatch, options: Options
+) -> pd.DataFrame:
+    metric = prepared.assessor.regressor.task.metric
+    table = timeline.table(metric)
+    tags = {"autoeval.regressor_uri": prepared.regressor_uri}
     table.attrs = {"run_id": run_id, "gate": None}
     if timeline.entries:
         client = mlflow.MlflowClient()
-        client.log_figure(run_id, timeline_plot(table), "timeline.png")
+        client.log_figure(run_id, timeline_plot(table, metric), "timeline.png")
         client.log_text(run_id, spreadsheet_safe(table).to_csv(index=False), "timeline.csv")
-        limit = Limit.of(timeline.entries[-1].figure("reference_accuracy"), options)
+        limit = Limit.of(metric, timeline.entries[-1].reference, options)
         tags["autoeval.gate"] = timeline.status(limit if limit.requested else None)
         table.attrs["gate"] = tags["autoeval.gate"]
     describe_run(run_id, timeline_markdown(timeline), tags)

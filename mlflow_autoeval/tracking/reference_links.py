@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 import mlflow
 from mlflow.exceptions import MlflowException
 
-from mlflow_autoeval.classifiers.behaviour import Behaviour
 from mlflow_autoeval.errors import warn
+from mlflow_autoeval.pipeline.behaviour import Behaviour
 from mlflow_autoeval.tracking.models import TrackedModel
 from mlflow_autoeval.tracking.runs import (
     active_experiment_id,

@@ -16,12 +16,12 @@ from mlflow.data.code_dataset_source import CodeDatasetSource
 from mlflow.data.meta_dataset import MetaDataset
 from mlflow.exceptions import MlflowException
 
-from mlflow_autoeval.classifiers.behaviour import behaves_alike
 from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.reference import Reference, behaviour_on, prepare_reference
-from mlflow_autoeval.regressor.stored_reference import (
+from mlflow_autoeval.pipeline.behaviour import behaves_alike
+from mlflow_autoeval.pipeline.reference import Reference, behaviour_on, prepare_reference
+from mlflow_autoeval.storage.reference import (
     is_stored_reference,
     load_reference,
     save_reference,
@@ -86,6 +86,15 @@ def log_reference(
             the model's own `predict` decides, or else the top score.
         pos_label: The positive class. By default the second.
         id_column: A column that names rows, and so is no feature.
+
+    Example:
+        >>> import mlflow_autoeval as autoeval
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> x, y = make_classification(3000, random_state=0)
+        >>> model = LogisticRegression().fit(x[:1000], y[:1000])
+        >>> autoeval.log_reference(model, x[1000:2000], y[1000:2000])
+        'runs:/.../autoeval/reference-...'
     """
     options = Options(
         reference=data,
@@ -115,7 +124,8 @@ def find_reference(tracked: TrackedModel, options: Options) -> FoundReference:
     if data is None:
         return _linked(tracked, options).deciding_by(options)
     if isinstance(data, tuple) and len(data) == 2 and options.targets is None:
-        data, options = data[0], replace(options, targets=data[1])
+        data, targets = data
+        options = replace(options, targets=targets)
     is_location = isinstance(data, str | os.PathLike)
     with _on_disk(os.fspath(data)) if is_location else nullcontext(data) as local:
         if is_location and is_stored_reference(local):

@@ -18,13 +18,13 @@ from mlflow.models.model import ModelInfo
 from mlflow_autoeval.data.collection import loosely, short_digest
 from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.estimators.fitting import fit
+from mlflow_autoeval.estimators.regressor import ALGORITHM_VERSION, Regressor
 from mlflow_autoeval.evaluator_names import checked_evaluators
-from mlflow_autoeval.metasets.backgrounds import load_backgrounds
+from mlflow_autoeval.modalities.registry import shift_assets
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.fitting import fit
-from mlflow_autoeval.regressor.regressor import ALGORITHM_VERSION, Regressor
-from mlflow_autoeval.regressor.stored_regressor import Origin, load_regressor, save_regressor
 from mlflow_autoeval.report.pages import regressor_page
+from mlflow_autoeval.storage.regressor import Origin, load_regressor, save_regressor
 from mlflow_autoeval.tracking.caller_state import unnoticed_fit, untouched_random_state
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
 from mlflow_autoeval.tracking.references import FoundReference, find_reference, publish_reference
@@ -53,11 +53,18 @@ def fit_regressor(
             is logged and linked first, and takes `log_reference`'s keywords.
         evaluators: The evaluators to fit. They share one pass over the meta-sets.
         options: Such as `meta_sets`, `recipe` and `seed`. docs/reference.md lists them.
+
+    Example:
+        >>> import mlflow_autoeval as autoeval
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> x, y = make_classification(3000, random_state=0)
+        >>> model = LogisticRegression().fit(x[:1000], y[:1000])
+        >>> info = autoeval.fit_regressor(model, (x[1000:2000], y[1000:2000]), meta_sets=40)
+        Logged the regressor models:/...
     """
-    names, parsed = (
-        checked_evaluators(evaluators),
-        Options.parse({"reference": reference, **options}),
-    )
+    names = checked_evaluators(evaluators)
+    parsed = Options.parse({"reference": reference, **options})
     with untouched_random_state():
         tracked = resolve_model(model)
         found = find_reference(tracked, parsed)
@@ -99,8 +106,10 @@ def fit_and_log(
         folder = Path(scratch, "regressor")
         folder.mkdir()
         save_regressor(regressor, Origin(tracked.identity, tracked.uri, reference.digest), folder)
-        for name in evaluators:
-            mlflow.log_figure(score_plot(regressor, name), f"plots/{name}.png")
+        validations = {name: each.validation() for name, each in regressor.estimators.items()}
+        for name, validation in validations.items():
+            plot = score_plot(name, validation, regressor.task.metric)
+            mlflow.log_figure(plot, f"plots/{name}.png")
         mlflow.log_text(regressor_page(regressor), "regressor.html")
         # MLflow marks the model READY only once it is whole, and only such models are reused.
         info = mlflow.pyfunc.log_model(
@@ -119,15 +128,13 @@ def fit_and_log(
                 "autoeval.key": _reuse_key(tracked, reference, options, ignored),
                 "autoeval.evaluators": ",".join(evaluators),
                 "autoeval.classifier_id": str(tracked.identity),
-                "autoeval.precision": "bfloat16"
-                if regressor.setup.reduced_precision
-                else "float32",
+                "autoeval.precision": regressor.setup.precision,
             },
         )
         quality = {
             f"{name}/{key}": value
-            for name in evaluators
-            for key, value in regressor.held_out_quality(name).items()
+            for name, validation in validations.items()
+            for key, value in validation.quality().items()
         }
         log_metrics(run_id, quality, model_id=info.model_id)
     return info
@@ -192,9 +199,8 @@ def _reuse_key(
     tracked: TrackedModel, reference: FoundReference, options: Options, ignored: str | None
 ) -> str:
     settings = options.of_stage("fit")
-    photos = load_backgrounds(options.backgrounds)
-    if photos is not None:
-        settings["backgrounds"] = short_digest([photos.tobytes()])
+    if (assets := shift_assets(options)) is not None:
+        settings["backgrounds"] = short_digest([assets.tobytes()])
     model = [tracked.identity, tracked.revision]
     data = [reference.digest, reference.threshold, reference.pos_label, ignored]
     return short_digest([json.dumps([model, data, settings, ALGORITHM_VERSION])])
@@ -204,10 +210,8 @@ def _config(
     tracked: TrackedModel, evaluators: Sequence[str], options: Options, info: ModelInfo
 ) -> dict[str, Any]:
     """What a later call must add to find this regressor."""
-    overridden = options.reference is None and (options.threshold, options.pos_label) != (
-        None,
-        None,
-    )
+    sets_decisions = options.threshold is not None or options.pos_label is not None
+    overridden = sets_decisions and options.reference is None
     findable = not (tracked.model.is_absent or overridden or options.id_column)
     if findable and options.of_stage("fit") == Options().of_stage("fit"):
         return {}

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
-import pandas as pd
 from mlflow.entities import RunTag
 from mlflow.models.evaluation.artifacts import (
     CsvEvaluationArtifact,
@@ -24,7 +23,8 @@ from mlflow_autoeval.workflows.gate import STATUSES, worst
 
 _MOST_CSV_CELLS = 300_000
 _NOTE_TAG = "mlflow.note.content"
-_NOTE_START, _NOTE_END = "<!-- autoeval -->", "<!-- /autoeval -->"
+_NOTE_START = "<!-- autoeval -->"
+_NOTE_END = "<!-- /autoeval -->"
 _SECTION = re.compile(r"<!-- (pass|fail|inconclusive) (\S+) -->\n\n(.*?)\n\n(?=<!--)", re.DOTALL)
 _LONGEST_NOTE = 5000  # MLflow would cut a longer tag short
 _LEFT_OUT = "More results are under Artifacts."
@@ -39,13 +39,15 @@ def free_artifact_path(run_id: str, path: str) -> str:
 
 def log_report(run_id: str, assessment: Assessment, batch_name: str, path: str) -> dict[str, Any]:
     """Log the report and tables under `path`, and return them as evaluation artifacts."""
-    client, artifacts = mlflow.MlflowClient(), dict[str, Any]()
+    client = mlflow.MlflowClient()
+    artifacts: dict[str, Any] = {}
     base_uri = f"{client.get_run(run_id).info.artifact_uri}/{path}"
     with tempfile.TemporaryDirectory() as scratch:
-        page, stem = batch_page(assessment, batch_name), f"{assessment.lead}_report"
+        page = batch_page(assessment, batch_name)
+        stem = f"{assessment.lead}_report"
         Path(scratch, f"{stem}.html").write_text(page, encoding="utf-8")
         artifacts[stem] = TextEvaluationArtifact(f"{base_uri}/{stem}.html", page)
-        for name, table in _tables(assessment).items():
+        for name, table in assessment.tables().items():
             stem = f"{assessment.lead}_{name}"
             logged = table
             if name == "rows" and not assessment.may_log_ids:
@@ -117,18 +119,3 @@ def _with_ours(note: str, markdown: str) -> str:
 def _set_tags(run_id: str, tags: Mapping[str, str]) -> None:
     written = [RunTag(*pair) for pair in tags.items()]
     mlflow.MlflowClient().log_batch(run_id, tags=written, synchronous=True)
-
-
-def _tables(assessment: Assessment) -> dict[str, pd.DataFrame]:
-    tables = {} if assessment.segments is None else {"segments": assessment.segment_table()}
-    if (breakdown := assessment.estimates[assessment.lead].breakdown) is not None:
-        classes = pd.Index(assessment.regressor.classes, name="class")
-        confusion = pd.DataFrame(
-            breakdown.confusion.round(2), classes.rename("true \\ predicted"), classes.rename(None)
-        )
-        tables |= {
-            "rows": assessment.row_table(),
-            "per_class": breakdown.per_class().set_axis(classes).reset_index(),
-            "confusion_matrix": confusion.reset_index(),
-        }
-    return tables

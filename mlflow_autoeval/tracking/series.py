@@ -44,7 +44,8 @@ class Series:
 
     @classmethod
     def start(cls, name: str, tags: dict[str, str]) -> "Series":
-        client, experiment = mlflow.MlflowClient(), active_experiment_id()
+        client = mlflow.MlflowClient()
+        experiment = active_experiment_id()
         ledger_id = client.create_run(experiment, run_name=f"{name} (ledger)").info.run_id
         client.set_terminated(ledger_id)
         own = {
@@ -93,7 +94,8 @@ class Series:
 
     def chart(self) -> list[Entry]:
         """Log the metrics that are new or have changed, and return all entries."""
-        client, entries = mlflow.MlflowClient(), self.entries()
+        client = mlflow.MlflowClient()
+        entries = self.entries()
         charted: dict[str, dict[int, float]] = {}
         for entry in entries:
             metrics = entry.charted_metrics()

@@ -3,17 +3,17 @@
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
+from mlflow_autoeval.estimators.regressor import Regressor
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.regressor import Regressor
 
 # A param needs a default of its own type, so these stand for "not given".
 UNSET = {"device": "", "batch_size": 0}
-_OUTPUTS = ("estimated_accuracy", "accuracy_lower", "accuracy_upper", "reference_accuracy",
-            "extrapolating")  # fmt: skip
 
 
 def regressor_signature(regressor: Regressor) -> ModelSignature:
-    outputs = [ColSpec("double", f"{name}/{key}") for name in regressor.states for key in _OUTPUTS]
+    metric = regressor.task.metric
+    keys = (*metric.keys, f"reference_{metric.name}", "extrapolating")
+    outputs = [ColSpec("double", f"{name}/{key}") for name in regressor.estimators for key in keys]
     params = [
         ParamSpec("confidence_level", "double", Options().confidence_level),
         ParamSpec("device", "string", UNSET["device"]),

@@ -6,20 +6,12 @@ runs. The wrapper acts only when `evaluators` names one of ours.
 
 import functools
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import mlflow
 import mlflow.models
 
-from mlflow_autoeval_entry_points import EVALUATORS
-
-current_call: ContextVar[Any] = ContextVar("autoeval_call", default=None)
-
-
-def was_asked_for(evaluator: str) -> bool:
-    call = current_call.get()
-    return call is not None and evaluator in call.options
+from mlflow_autoeval.evaluator_names import EVALUATORS
 
 
 def install() -> None:
@@ -33,7 +25,7 @@ def _wrapped(stock: Callable[..., Any]) -> Callable[..., Any]:
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         asked = kwargs.get("evaluators")
         names = list(asked) if isinstance(asked, list | tuple) else [asked]
-        if len(args) > 2 or not any(name in EVALUATORS for name in names):
+        if len(args) > 2 or not any(str(name) in EVALUATORS for name in names):
             return stock(*args, **kwargs)
         from mlflow_autoeval.tracking.evaluation import evaluate_through
 

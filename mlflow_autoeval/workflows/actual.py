@@ -1,41 +1,38 @@
-"""What labels say of a batch's accuracy, even where only some rows have one."""
+"""What labels say of a batch, even where only some rows have one."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-import numpy as np
-from scipy.special import betaincinv
+from mlflow_autoeval.estimators.estimator import Estimate
+from mlflow_autoeval.tasks.metric import Metric
 
 
 @dataclass(frozen=True)
 class Actual:
-    """The labelled rows' accuracy, their count, and bounds on the whole batch's accuracy."""
+    """The leading metric on the labelled rows, with bounds on the whole batch's, and their count.
 
-    accuracy: float
+    `others` holds the task's other metrics, if every row is labelled.
+    """
+
+    value: float
     lower: float
     upper: float
     labels: int
+    others: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, right: int, labels: int, rows: int, level: float, gap: float = 0) -> "Actual":
-        """`gap` is how much more often than the labelled rows the others are expected to be right.
+    def of_part(
+        cls, metric: Metric, value: float, labels: int, rows: int, level: float, gap: float = 0
+    ) -> "Actual":
+        """Labels often exist only for flagged or approved cases, which `gap` allows for."""
+        return cls(value, *metric.batch_bounds(value, labels, rows, level, gap), labels)
 
-        Labels often exist only for flagged or approved cases, so the bounds allow for that gap.
-        """
-        accuracy = right / labels
-        if labels == rows:
-            return cls(accuracy, accuracy, accuracy, labels)
-        # Clopper and Pearson's interval, at the size that sampling without replacement is worth.
-        size = labels * (rows - 1) / (rows - labels)
-        hits, misses, tail = accuracy * size, (1 - accuracy) * size, (1 - level) / 2
-        lower = betaincinv(hits, misses + 1, tail) if hits else 0.0
-        upper = betaincinv(hits + 1, misses, 1 - tail) if misses else 1.0
-        shift = gap * (rows - labels) / rows
-        possible = (right / rows, (right + rows - labels) / rows)
-        lower, upper = np.clip([lower + min(shift, 0), upper + max(shift, 0)], *possible)
-        return cls(accuracy, float(lower), float(upper), labels)
+    def refutes(self, estimate: Estimate) -> bool:
+        return self.upper < estimate.lower or self.lower > estimate.upper
 
-    def metrics(self) -> dict[str, float]:
-        figures = {"actual_accuracy": self.accuracy, "labels": float(self.labels)}
-        if self.lower == self.upper:
-            return figures
-        return figures | {"actual_accuracy_lower": self.lower, "actual_accuracy_upper": self.upper}
+    def figures(self, metric: Metric) -> dict[str, float]:
+        figures = {f"actual_{metric.name}": self.value, "labels": float(self.labels)}
+        if self.lower != self.upper:
+            figures[f"actual_{metric.name}_lower"] = self.lower
+            figures[f"actual_{metric.name}_upper"] = self.upper
+        return figures | {f"actual_{name}": value for name, value in self.others.items()}

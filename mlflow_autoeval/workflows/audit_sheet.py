@@ -19,11 +19,9 @@ def write_sheet(path: Path, run_id: str, rows: Rows, *, by_position: bool) -> No
     keys = [f"run-{run_id}-{number}" for number in range(len(rows))]
     ids = rows.positions if by_position else rows.ids.to_flat_index()
     sheet = pd.DataFrame({"row": ids, "label": "", "audit_key": keys})
-    if rows.format.kind in ("table", "text"):
-        content = rows.batch()
-        content = content if rows.format.kind == "table" else pd.DataFrame({"text": content})
-        taken = {name: f"{name} (input)" for name in content if loosely(name) in sheet}
-        sheet = sheet.join(content.rename(columns=taken).reset_index(drop=True))
+    content = rows.format.sheet_columns(rows.batch())
+    taken = {name: f"{name} (input)" for name in content if loosely(name) in sheet}
+    sheet = sheet.join(content.rename(columns=taken).reset_index(drop=True))
     # The byte-order mark tells Excel that this is UTF-8; mode "x" protects earlier labelling.
     spreadsheet_safe(sheet).to_csv(path, index=False, encoding="utf-8-sig", mode="x")
 

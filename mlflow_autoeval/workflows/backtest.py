@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.tasks.metric import Metric
 from mlflow_autoeval.workflows.assessment import Assessment
 
 
@@ -16,22 +17,25 @@ def batch_records(batch: str, assessment: Assessment) -> list[dict[str, Any]]:
         {
             "batch": batch,
             "evaluator": name,
-            "actual_accuracy": assessment.actual.accuracy,
-            "estimated_accuracy": estimate.accuracy,
-            "accuracy_lower": estimate.lower,
-            "accuracy_upper": estimate.upper,
+            "actual": assessment.actual.value,
+            "estimate": estimate.value,
+            "lower": estimate.lower,
+            "upper": estimate.upper,
         }
         for name, estimate in assessment.estimates.items()
     ]
 
 
+def with_logged_names(estimates: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    names = dict(zip(("estimate", "lower", "upper"), metric.keys, strict=True))
+    return estimates.rename(columns=names | {"actual": f"actual_{metric.name}"})
+
+
 def ranking(estimates: pd.DataFrame) -> pd.DataFrame:
     """One row for each evaluator, best first."""
     errors = estimates.assign(
-        error=estimates.estimated_accuracy - estimates.actual_accuracy,
-        covered=estimates.actual_accuracy.between(
-            estimates.accuracy_lower, estimates.accuracy_upper
-        ),
+        error=estimates.estimate - estimates.actual,
+        covered=estimates.actual.between(estimates.lower, estimates.upper),
     )
     summary = errors.groupby("evaluator").agg(
         rmse=("error", lambda error: (error**2).mean() ** 0.5),

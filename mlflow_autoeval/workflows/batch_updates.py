@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from mlflow_autoeval.data.collection import short_digest
-from mlflow_autoeval.data.labels import UNLABELLED
 from mlflow_autoeval.data.rows import Rows
 from mlflow_autoeval.errors import AutoEvalError, warn
 from mlflow_autoeval.workflows.actual import Actual
 from mlflow_autoeval.workflows.assessment import Assessment
+from mlflow_autoeval.workflows.assessor import Assessor
 from mlflow_autoeval.workflows.cuts import Cut
-from mlflow_autoeval.workflows.estimator import Estimator
+from mlflow_autoeval.workflows.gate import Limit
 from mlflow_autoeval.workflows.timeline import Entry
 
 _NAMED_SEGMENTS = 3
@@ -22,19 +22,19 @@ def updated(
     logged: Entry | None,
     name: str,
     rows: Rows,
-    estimator: Estimator,
+    assessor: Assessor,
     labels: np.ndarray | None,
     segments: np.ndarray | None,
     cut: Cut,
 ) -> tuple[Entry, Assessment] | None:
     """The batch's entry and its assessment, or None where the `logged` one stands."""
     own_labels = None if labels is None else labels[rows.positions]
-    if own_labels is not None and (own_labels == UNLABELLED).all():
-        own_labels = None
+    count = 0 if own_labels is None else assessor.regressor.task.is_labelled(own_labels).sum()
+    own_labels = own_labels if count else None
     new_rows = logged is None or _has_new_rows(logged, rows, cut)
-    if not (new_rows or _has_new_labels(logged, own_labels)):
+    if not (new_rows or _has_new_labels(logged, own_labels, count)):
         return None
-    assessment = estimator.assess(estimator.observe(rows), labels, segments)
+    assessment = assessor.assess(assessor.observe(rows), labels, segments)
     if logged is None:
         return _entry(name, rows, assessment, own_labels), assessment
     assessment = assessment if new_rows else _as_logged(assessment, logged)
@@ -44,8 +44,8 @@ def updated(
         return replace(entry, lead=logged.lead, metrics=logged.metrics), assessment
     if entry.actual is None and logged.actual is not None and len(rows) > logged.rows:
         level = assessment.options[assessment.lead].confidence_level
-        right = round(logged.actual.accuracy * logged.actual.labels)
-        actual = Actual.of(right, logged.actual.labels, len(rows), level)
+        known = logged.actual
+        actual = Actual.of_part(assessment.metric, known.value, known.labels, len(rows), level)
         return replace(entry, actual=actual), replace(assessment, actual=actual)
     return entry, assessment
 
@@ -79,12 +79,11 @@ def _has_new_rows(entry: Entry, rows: Rows, cut: Cut) -> bool:
     return grown
 
 
-def _has_new_labels(entry: Entry | None, labels: np.ndarray | None) -> bool:
+def _has_new_labels(entry: Entry | None, labels: np.ndarray | None, count: int) -> bool:
     if entry is None or labels is None or len(labels) != entry.rows:
         return False
     if _labelling(labels) == entry.labelling:
         return False
-    count = np.count_nonzero(labels != UNLABELLED)
     if entry.actual is not None and count < entry.actual.labels:
         warn(
             f"The batch {entry.batch!r} had {entry.actual.labels} labels and has {count} now, so "
@@ -100,16 +99,14 @@ def _as_logged(assessment: Assessment, entry: Entry) -> Assessment:
     estimate = assessment.estimates[lead]
     if lead == entry.lead:
         logged = entry.estimate
-        estimate = replace(
-            estimate, accuracy=logged.accuracy, lower=logged.lower, upper=logged.upper
-        )
-    options = assessment.options[lead]
-    if assessment.gate(lead).limit.accuracy != entry.limit:
-        options = replace(options, min_accuracy=max(entry.limit, 0), max_drop=None)
+        estimate = replace(estimate, value=logged.value, lower=logged.lower, upper=logged.upper)
+    limit = assessment.limits[lead]
+    if limit.value != entry.limit:
+        limit = Limit(limit.metric, entry.limit)
     return replace(
         assessment,
         estimates={**assessment.estimates, lead: estimate},
-        options={**assessment.options, lead: options},
+        limits={**assessment.limits, lead: limit},
     )
 
 
@@ -124,7 +121,7 @@ def _entry(name: str, rows: Rows, assessment: Assessment, labels: np.ndarray | N
         rows=len(rows),
         ends=_ends(rows),
         lead=assessment.lead,
-        limit=assessment.gate(assessment.lead).limit.accuracy,
+        limit=assessment.limits[assessment.lead].value,
         metrics=metrics,
         content=rows.digest(),
         actual=assessment.actual,
@@ -134,7 +131,7 @@ def _entry(name: str, rows: Rows, assessment: Assessment, labels: np.ndarray | N
 
 
 def _labelling(labels: np.ndarray) -> str:
-    return short_digest([labels.astype("<i8")])[:12]
+    return short_digest([np.ascontiguousarray(labels)])[:12]
 
 
 def _ends(rows: Rows) -> str:

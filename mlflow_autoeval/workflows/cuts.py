@@ -68,7 +68,8 @@ class Cut:
                 "Fill it in, or leave the row out."
             )
         if times.dt.tz is not None:
-            times, now = times.dt.tz_localize(None), now.tz_convert(times.dt.tz)
+            now = now.tz_convert(times.dt.tz)
+            times = times.dt.tz_localize(None)
         unknown = f"period must be one of {listing(_PERIOD_WORDS)}, not {self.period!r}."
         try:
             periods = times.dt.to_period(self._frequency)

@@ -3,32 +3,50 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.estimators.estimator import Estimate
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.regressor.estimate import Estimate
+from mlflow_autoeval.tasks.metric import Metric
 from mlflow_autoeval.workflows.actual import Actual
 
-DEFAULT_MAX_DROP = 0.05  # what a verdict or an alert goes by, where the user set no limit
 STATUSES = ("fail", "inconclusive", "pass")  # worst first
 _ROUNDING = 1e-9  # 0.9 - 0.05 is a hair above 0.85
 
 
 @dataclass(frozen=True)
 class Limit:
-    """`requested` is false where it is only the default one."""
+    """The worst acceptable value of a metric. One that the user did not set has its tolerance."""
 
-    accuracy: float
-    requested: bool = True
+    metric: Metric
+    value: float
+    default_tolerance: float | None = None
 
     @classmethod
-    def of(cls, reference_accuracy: float, options: Options) -> "Limit":
-        limits = [] if options.min_accuracy is None else [options.min_accuracy]
-        limits += [] if options.max_drop is None else [reference_accuracy - options.max_drop]
-        return cls(max(limits, default=reference_accuracy - DEFAULT_MAX_DROP), bool(limits))
+    def of(cls, metric: Metric, reference: float, options: Options) -> "Limit":
+        limits = []
+        if options.min_accuracy is not None:
+            if metric.name != "accuracy":
+                raise AutoEvalError(f"min_accuracy cannot limit {metric.title}. Use max_drop.")
+            limits.append(options.min_accuracy)
+        if options.max_drop is not None:
+            limits.append(reference - metric.as_gain(options.max_drop))
+        if limits:
+            return cls(metric, max(limits, key=metric.as_gain))
+        tolerance = metric.tolerance(reference)
+        return cls(metric, reference - metric.as_gain(tolerance), tolerance)
+
+    @property
+    def requested(self) -> bool:
+        return self.default_tolerance is None
+
+    def is_met_by(self, value: float) -> bool:
+        return self.metric.as_gain(value - self.value) >= -_ROUNDING
 
     def status(self, lower: float, upper: float) -> str:
-        if lower >= self.accuracy - _ROUNDING:
+        met = [self.is_met_by(lower), self.is_met_by(upper)]
+        if all(met):
             return "pass"
-        return "fail" if upper < self.accuracy - _ROUNDING else "inconclusive"
+        return "inconclusive" if any(met) else "fail"
 
 
 @dataclass(frozen=True)
@@ -46,14 +64,12 @@ def judge(estimate: Estimate, limit: Limit, actual: Actual | None = None) -> Gat
     """Labels decide wherever they settle the matter, or show the estimate to be wrong."""
     status = "inconclusive" if estimate.unfamiliar else limit.status(estimate.lower, estimate.upper)
     if actual is not None:
-        disagree = actual.upper < estimate.lower or actual.lower > estimate.upper
+        disagree = actual.refutes(estimate)
         by_labels = limit.status(actual.lower, actual.upper)
         if by_labels != "inconclusive" or disagree:
-            alert = by_labels == "fail" or (
-                by_labels != "pass" and actual.accuracy < limit.accuracy
-            )
+            alert = not limit.is_met_by(actual.value)
             return Gate(by_labels, limit, alert, by_labels=True, labels_disagree=disagree)
-    doubtful = estimate.unfamiliar is not None and estimate.accuracy < limit.accuracy
+    doubtful = estimate.unfamiliar is not None and not limit.is_met_by(estimate.value)
     return Gate(status, limit, alert=status == "fail" or doubtful)
 
 

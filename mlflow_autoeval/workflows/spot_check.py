@@ -14,10 +14,10 @@ _UNIFORM_SHARE = 0.35  # of the labels go to rows at random, which finds confide
 
 @dataclass(frozen=True)
 class Sample:
-    """The chosen rows, with each one's chance of being right and of having been chosen."""
+    """The chosen rows, with each one's chance of being correct and of having been chosen."""
 
     rows: np.ndarray
-    right: np.ndarray
+    proba_correct: np.ndarray
     inclusion: np.ndarray
     batch_rows: int
     batch_estimate: float
@@ -25,33 +25,37 @@ class Sample:
 
 @dataclass(frozen=True)
 class SpotCheck:
-    accuracy: float
+    value: float
     lower: float
     upper: float
     labels: int
 
 
-def choose_rows(right: np.ndarray, count: int, seed: int) -> Sample:
+def choose_rows(proba_correct: np.ndarray, count: int, seed: int) -> Sample:
     """Exactly `count` rows, more of them where the outcome is in doubt."""
-    rng, count = np.random.default_rng(seed), min(count, len(right))
-    doubt = np.sqrt(right * (1 - right)) + 1e-9
-    inclusion = _capped((1 - _UNIFORM_SHARE) * doubt / doubt.mean() + _UNIFORM_SHARE, count)
+    rng = np.random.default_rng(seed)
+    count = min(count, len(proba_correct))
+    deviation = np.sqrt(proba_correct * (1 - proba_correct)) + 1e-9
+    inclusion = _capped((1 - _UNIFORM_SHARE) * deviation / deviation.mean() + _UNIFORM_SHARE, count)
     # Systematic sampling along the sorted probabilities also spreads the rows over their range.
-    order = np.lexsort((rng.random(len(right)), right))
+    order = np.lexsort((rng.random(len(proba_correct)), proba_correct))
     marks = np.searchsorted(np.cumsum(inclusion[order]), rng.random() + np.arange(count))
-    rows = rng.permutation(order[marks.clip(0, len(right) - 1)])
-    return Sample(rows, right[rows], inclusion[rows], len(right), float(right.mean()))
+    rows = rng.permutation(order[marks.clip(0, len(proba_correct) - 1)])
+    return Sample(
+        rows, proba_correct[rows], inclusion[rows], len(proba_correct), float(proba_correct.mean())
+    )
 
 
 def combine(sample: Sample, correct: np.ndarray, level: float) -> SpotCheck:
-    """The batch's mean probability, plus the weighted mean of the labelled rows' surprises."""
-    weights, count = 1 / (sample.inclusion * sample.batch_rows), len(correct)
-    surprises = weights * (correct - sample.right)
-    accuracy = float(np.clip(sample.batch_estimate + surprises.sum(), 0, 1))
+    """The batch's mean probability, plus the weighted mean of the labelled rows' residuals."""
+    weights = 1 / (sample.inclusion * sample.batch_rows)
+    count = len(correct)
+    residuals = weights * (correct.astype(float) - sample.proba_correct)
+    accuracy = float(np.clip(sample.batch_estimate + residuals.sum(), 0, 1))
     unseen = 1 - sample.inclusion
-    observed = (unseen * (surprises - surprises.mean()) ** 2).sum() * count / max(count - 1, 1)
-    # With few mistakes in the sample, its own spread is too hopeful; the expected one is a floor.
-    expected = (unseen * weights**2 * sample.right * (1 - sample.right)).sum()
+    observed = (unseen * (residuals - residuals.mean()) ** 2).sum() * count / max(count - 1, 1)
+    # With few mistakes in the sample, its own spread is too small; the expected one is a floor.
+    expected = (unseen * weights**2 * sample.proba_correct * (1 - sample.proba_correct)).sum()
     variance = max(observed, (observed + expected) / 2) + 0.25 * (unseen * weights**2).mean()
     half_width = float(stdtrit(max(count - 1, 1), 0.5 + level / 2) * np.sqrt(variance))
     return SpotCheck(

@@ -5,17 +5,12 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from mlflow_autoeval.regressor.estimate import Estimate
+from mlflow_autoeval.estimators.estimator import Estimate
+from mlflow_autoeval.tasks.metric import Metric
+from mlflow_autoeval.tasks.registry import leading_metric
 from mlflow_autoeval.workflows.actual import Actual
 from mlflow_autoeval.workflows.cuts import Cut
 from mlflow_autoeval.workflows.gate import Gate, Limit, judge
-
-_FIGURES = ("estimated_accuracy", "accuracy_lower", "accuracy_upper", "reference_accuracy")
-_LABEL_FIGURES = ("actual_accuracy", "actual_accuracy_lower", "actual_accuracy_upper", "labels")
-COLUMNS = (
-    "step", "batch", "rows", *_FIGURES, "actual_accuracy", "limit", "gate", "extrapolating",
-    "alert", *_LABEL_FIGURES[1:],
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -40,17 +35,27 @@ class Entry:
         return self.metrics[f"{self.lead}/{name}"]
 
     @property
+    def metric(self) -> Metric:
+        return leading_metric(self.metrics, self.lead)
+
+    @property
+    def reference(self) -> float:
+        return self.figure(f"reference_{self.metric.name}")
+
+    @property
     def estimate(self) -> Estimate:
         unfamiliar = "so it was when it was logged" if self.figure("extrapolating") else None
-        accuracy, lower, upper = map(self.figure, _FIGURES[:3])
-        return Estimate(accuracy, lower, upper, unfamiliar)
+        value, lower, upper = map(self.figure, self.metric.keys)
+        return Estimate(value, lower, upper, unfamiliar)
 
     def gate(self, limit: Limit | None = None) -> Gate:
         """By default, against the limit that the batch was logged under."""
-        return judge(self.estimate, limit or Limit(self.limit), self.actual)
+        return judge(self.estimate, limit or Limit(self.metric, self.limit), self.actual)
 
     def charted_metrics(self) -> dict[str, float]:
-        own = {"alert": float(self.gate().alert), **(self.actual.metrics() if self.actual else {})}
+        own = {"alert": float(self.gate().alert)}
+        if self.actual:
+            own |= self.actual.figures(self.metric)
         return self.metrics | {f"{self.lead}/{key}": value for key, value in own.items()}
 
 
@@ -63,7 +68,8 @@ class Timeline:
     @classmethod
     def of(cls, entries: Sequence[Entry], cut: Cut) -> "Timeline":
         """`entries` are in the order of logging. One with no date follows all that came before."""
-        places, latest = [], pd.Timestamp.min
+        places = []
+        latest = pd.Timestamp.min
         for period in cut.periods([entry.batch for entry in entries]):
             places.append(latest if period is None else period.start_time)
             latest = max(latest, places[-1])
@@ -73,7 +79,9 @@ class Timeline:
         """The newest batch that labels decided, if they refute an estimate that had passed."""
         for entry in reversed(self.entries):
             if (gate := entry.gate(limit)).by_labels:
-                looked_fine = entry.estimate.lower >= gate.limit.accuracy
+                looked_fine = (
+                    gate.limit.status(entry.estimate.lower, entry.estimate.upper) == "pass"
+                )
                 return entry if gate.alert and gate.labels_disagree and looked_fine else None
         return None
 
@@ -82,9 +90,14 @@ class Timeline:
         latest = self.entries[-1].gate(limit).status
         return "inconclusive" if latest == "pass" and self.refuting_labels(limit) else latest
 
-    def table(self) -> pd.DataFrame:
+    def table(self, metric: Metric) -> pd.DataFrame:
         """One row for each batch, with the leading evaluator's figures."""
-        table = pd.DataFrame([_record(entry) for entry in self.entries], columns=list(COLUMNS))
+        actual = f"actual_{metric.name}"
+        columns = [
+            "step", "batch", "rows", *metric.keys, f"reference_{metric.name}", actual, "limit",
+            "gate", "extrapolating", "alert", f"{actual}_lower", f"{actual}_upper", "labels",
+        ]  # fmt: skip
+        table = pd.DataFrame([_record(entry) for entry in self.entries], columns=columns)
         return table.astype({"extrapolating": bool, "alert": bool, "labels": int})
 
 
@@ -106,7 +119,15 @@ def step_for(batch: str, logged: Sequence[Entry], cut: Cut) -> int:
 
 def _record(entry: Entry) -> dict[str, object]:
     gate = entry.gate()
-    figures = {name: entry.figure(name) for name in (*_FIGURES, "extrapolating")}
-    labelled = entry.actual.metrics() if entry.actual else {"labels": 0}
-    about = {"step": entry.step, "batch": entry.batch, "rows": entry.rows, "limit": entry.limit}
-    return about | figures | labelled | {"gate": gate.status, "alert": gate.alert}
+    return {
+        "step": entry.step,
+        "batch": entry.batch,
+        "rows": entry.rows,
+        **entry.estimate.figures(entry.metric),
+        f"reference_{entry.metric.name}": entry.reference,
+        "extrapolating": entry.figure("extrapolating"),
+        **(entry.actual.figures(entry.metric) if entry.actual else {"labels": 0}),
+        "limit": entry.limit,
+        "gate": gate.status,
+        "alert": gate.alert,
+    }

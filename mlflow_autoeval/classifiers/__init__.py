@@ -1,1 +1,0 @@
-"""A model of any framework, turned into class scores and features."""

@@ -1,0 +1,117 @@
+"""Second opinions on each row's class, learnt from one fold of the reference and its meta-sets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlflow_autoeval.data.outputs import DESCRIPTOR, FEATURES, REALIGNED, Labelled, Outputs
+from mlflow_autoeval.estimators.buckets import Buckets
+from mlflow_autoeval.estimators.dal import network, settings
+from mlflow_autoeval.estimators.dal.feature_space import FeatureSpace
+from mlflow_autoeval.estimators.dal.network import Network
+from mlflow_autoeval.estimators.row_statistics import (
+    class_counts,
+    confidence,
+    fit_temperature,
+    in_classes,
+    softmax,
+)
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.tasks.classification.labels import OTHER
+
+Opinions = dict[str, np.ndarray]  # name to class probabilities, (N, K)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The auxiliary classifier sees the inputs' descriptor, and nothing of the model."""
+
+    temperature: float
+    prior: np.ndarray
+    confidence_buckets: Buckets
+    features: FeatureSpace | None = None
+    auxiliary_classifier: Network | None = None
+    stacker: Network | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        rows: Labelled,
+        sets: Sequence[Labelled],
+        options: Options,
+        rng: np.random.Generator,
+        *,
+        by_class: bool,
+    ) -> "Fold":
+        """Without `by_class`, nothing is learnt that depends on which classes the rows hold."""
+        rows = in_classes(rows)
+        counts = class_counts(rows) + 0.5
+        classes = len(counts)
+        temperature = fit_temperature(rows)
+        buckets = Buckets.fit(confidence(rows.outputs), options)
+        if not by_class:
+            return cls(temperature, np.full(classes, 1 / classes, np.float32), buckets)
+        examples = [rows.take(slice(max(5000, 10 * classes))), *map(in_classes, sets)]
+        features = None
+        if FEATURES in rows.outputs:
+            features = FeatureSpace.fit(rows, examples, options, rng)
+        auxiliary = None
+        if DESCRIPTOR in rows.outputs:
+            inputs = np.vstack([each.outputs.arrays[DESCRIPTOR] for each in examples])
+            targets = np.concatenate([each.targets for each in examples])
+            auxiliary = network.train(inputs, targets, classes, settings.AUXILIARY_CLASSIFIER, rng)
+        prior = (counts / counts.sum()).astype(np.float32)
+        return cls(temperature, prior, buckets, features, auxiliary)
+
+    def opinions(self, outputs: Outputs) -> Opinions:
+        """Those that do not depend on the rest of the batch, as far as the outputs allow."""
+        opinions = {"model": softmax(outputs.log_probs / self.temperature)}
+        if self.features is not None:
+            opinions["head"] = self.features.head_proba(outputs)
+        if REALIGNED in outputs:
+            opinions["realigned"] = softmax(outputs.arrays[REALIGNED] / self.temperature)
+        if DESCRIPTOR in outputs and self.auxiliary_classifier is not None:
+            descriptors = outputs.arrays[DESCRIPTOR]
+            opinions["auxiliary"] = self.auxiliary_classifier.predict_proba(descriptors)[0]
+        return opinions
+
+
+def has_enough_of_each_class(targets: np.ndarray) -> bool:
+    targets = targets[targets != OTHER]
+    return bool(np.median(np.bincount(targets)[targets]) >= settings.FEWEST_ROWS_OF_A_CLASS)
+
+
+def of_rows(opinions: Opinions, rows: np.ndarray | slice) -> Opinions:
+    return {name: probabilities[rows] for name, probabilities in opinions.items()}
+
+
+def pooled(opinions: Opinions) -> np.ndarray:
+    """Their geometric mean, sharpened because they are partly independent."""
+    superseded = "model" if "realigned" in opinions else None
+    parts = np.array([each for name, each in opinions.items() if name != superseded])
+    smoothing = 0.1 / parts.shape[2]
+    return softmax(np.log(parts + smoothing).sum(axis=0) / len(parts) ** 0.5)
+
+
+def fit_stacker(
+    opinions: Sequence[Opinions], targets: np.ndarray, rng: np.random.Generator
+) -> Network | None:
+    """Unlike `pooled`, it learns which classes each opinion falls back on when it fails."""
+    classes = opinions[0]["model"].shape[1]
+    if "auxiliary" not in opinions[0] or classes > settings.MOST_STACKED_CLASSES:
+        return None
+    known = targets != OTHER
+    inputs = np.vstack([_stacker_inputs(each) for each in opinions])
+    return network.train(inputs[known], targets[known], classes, settings.STACKER, rng)
+
+
+def stacked(stacker: Network, opinions: Opinions) -> np.ndarray:
+    return stacker.predict_proba(_stacker_inputs(opinions))[0] + np.float32(1e-6)
+
+
+def _stacker_inputs(opinions: Opinions) -> np.ndarray:
+    rows, classes = opinions["model"].shape
+    certainty = np.array([5 * each.max(axis=1).mean() for each in opinions.values()], np.float32)
+    logs = [np.log(each + 0.03 / classes) for each in opinions.values()]
+    return np.hstack([*logs, np.broadcast_to(certainty, (rows, len(certainty)))])

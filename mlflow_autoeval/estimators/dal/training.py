@@ -1,0 +1,142 @@
+"""Fit `dal`. Each meta-set is judged by what was learnt from the other fold of the reference."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mlflow_autoeval.data.outputs import DESCRIPTOR, FEATURES, Labelled
+from mlflow_autoeval.estimators.buckets import Buckets
+from mlflow_autoeval.estimators.dal import settings
+from mlflow_autoeval.estimators.dal.ensemble import (
+    Example,
+    fit_ensemble,
+    hidden_from,
+    members_proba,
+)
+from mlflow_autoeval.estimators.dal.network import Network
+from mlflow_autoeval.estimators.dal.novelty import NoveltyDetector
+from mlflow_autoeval.estimators.dal.opinions import (
+    Fold,
+    fit_stacker,
+    has_enough_of_each_class,
+    of_rows,
+)
+from mlflow_autoeval.estimators.dal.resemblance import Resemblance
+from mlflow_autoeval.estimators.dal.signals import group_signals
+from mlflow_autoeval.estimators.dal.state import (
+    DalState,
+    ReferenceSummary,
+    TrainingSets,
+    described_inputs,
+)
+from mlflow_autoeval.estimators.estimator import FitData
+from mlflow_autoeval.estimators.row_statistics import confidence, feature_summary, is_correct
+from mlflow_autoeval.pipeline.meta_set import MetaSet
+from mlflow_autoeval.pipeline.recipes import reference_folds, stratum_weights
+
+
+def train(
+    data: FitData,
+    meta_sets: Sequence[MetaSet],
+    sets: Sequence[Labelled],
+    without: Collection[str],
+) -> DalState:
+    rng = np.random.default_rng(data.options.seed)
+    folds = _fit_folds(data, meta_sets, sets, rng)
+    opinions = [
+        folds[1 - drawn.fold].opinions(each.outputs)
+        for drawn, each in zip(meta_sets, sets, strict=True)
+    ]
+    stacker = fit_stacker(opinions, np.concatenate([each.targets for each in sets]), rng)
+    folds = tuple(replace(fold, stacker=stacker) for fold in folds)
+
+    def example(number: int, rows: np.ndarray | slice) -> Example:
+        part = sets[number].take(rows)
+        other_fold = folds[1 - meta_sets[number].fold]
+        signals = group_signals(other_fold, part.outputs, of_rows(opinions[number], rows))
+        weight = 1 if meta_sets[number].shifts else settings.CLEAN_SET_WEIGHT
+        return Example(signals, is_correct(part), number, weight)
+
+    whole = [example(number, slice(None)) for number in range(len(sets))]
+    resampled = [
+        example(number, _resampled(data.task.strata(each.targets), rng))
+        for number, each in enumerate(sets)
+    ]
+    ensemble = fit_ensemble(whole + resampled, rng, without)
+    return DalState(
+        folds=folds,
+        ensemble=ensemble,
+        group_rows=round(np.mean([len(each) for each in sets])),
+        novelty_detector=NoveltyDetector.fit([each.signals for each in whole]),
+        resemblance=Resemblance.fit([s.outputs for s in sets], [m.shifts for m in meta_sets]),
+        sets=_held_out(ensemble, whole),
+        reference=_summary(data, folds[0]),
+    )
+
+
+def fold_numbers(data: FitData) -> np.ndarray:
+    return reference_folds(data.task.strata(data.measured.reference.targets))
+
+
+def _fold_rows(data: FitData, fold: int) -> Labelled:
+    rows = np.flatnonzero(fold_numbers(data) == fold)
+    return data.measured.reference.take(rows[: settings.MOST_FOLD_ROWS])
+
+
+def _fit_folds(
+    data: FitData, meta_sets: Sequence[MetaSet], sets: Sequence[Labelled], rng: np.random.Generator
+) -> tuple[Fold, ...]:
+    by_class = has_enough_of_each_class(data.measured.reference.targets)
+    folds = []
+    for fold in (0, 1):
+        own = [each for each, drawn in zip(sets, meta_sets, strict=True) if drawn.fold == fold]
+        folds.append(Fold.fit(_fold_rows(data, fold), own, data.options, rng, by_class=by_class))
+    return tuple(folds)
+
+
+def _resampled(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Another class mix or a much smaller size, at no cost in forward passes."""
+    if rng.random() < 0.25:
+        return np.arange(int(np.exp(rng.uniform(0, np.log(len(strata))))))
+    weights = stratum_weights(rng, strata, extreme=False)
+    return rng.choice(len(strata), max(1, 3 * len(strata) // 4), p=weights / weights.sum())
+
+
+def _held_out(ensemble: Network, sets: Sequence[Example]) -> TrainingSets:
+    probas = [
+        members_proba(ensemble, each.signals)[:, hidden_from(each.set_number)].mean(axis=1)
+        for each in sets
+    ]
+    return TrainingSets(
+        held_out=np.array([proba.mean() for proba in probas], float),
+        accuracies=np.array([each.correct.mean() for each in sets]),
+        sampling_variances=np.array([np.mean(p * (1 - p)) / len(p) for p in probas]),
+        mean_confidences=np.array([each.signals.mean_confidence for each in sets]),
+    )
+
+
+def _summary(data: FitData, first_fold: Fold) -> ReferenceSummary:
+    outputs = data.measured.reference.outputs
+    correct = is_correct(data.measured.reference)
+    smoothed = (np.count_nonzero(correct) + 1) / (len(correct) + 2)
+    feature_buckets = None
+    if FEATURES in outputs:
+        feature_buckets = Buckets.fit(feature_summary(outputs), data.options)
+    return ReferenceSummary(
+        accuracy=float(correct.mean()),
+        variance=smoothed * (1 - smoothed) / len(correct),
+        input_mean=described_inputs(outputs).mean(axis=0),
+        is_strong_model=_is_strong_model(first_fold.auxiliary_classifier, _fold_rows(data, 1)),
+        confidence_buckets=Buckets.fit(confidence(outputs), data.options),
+        feature_buckets=feature_buckets,
+    )
+
+
+def _is_strong_model(auxiliary: Network | None, unseen: Labelled) -> bool:
+    if auxiliary is None:
+        return False
+    guesses = auxiliary.predict_proba(unseen.outputs.arrays[DESCRIPTOR])[0].argmax(axis=1)
+    model_error = 1 - is_correct(unseen).mean()
+    comparable = settings.STRONG_MODEL_ERROR_RATIO * model_error + settings.STRONG_MODEL_ERROR_GAP
+    return bool(np.mean(guesses != unseen.targets) > comparable)

@@ -1,1 +1,0 @@
-"""Shifts, and the recipes that draw seeded meta-sets from a reference."""

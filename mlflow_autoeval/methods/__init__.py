@@ -1,1 +1,0 @@
-"""Array maths only: `dal`, and one file for each published method."""

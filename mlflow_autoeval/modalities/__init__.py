@@ -1,0 +1,1 @@
+"""Reading, shifts and views. One folder for each kind of input."""

@@ -1,0 +1,1 @@
+"""Logged class scores, with no model to run."""

@@ -1,0 +1,1 @@
+"""Torch models, and the rewriter that traces them and makes them fast."""

@@ -1,0 +1,1 @@
+"""The reference, its meta-sets, and passes of the model over them."""

@@ -1,1 +1,0 @@
-"""Fitting, estimating, intervals, the stored formats and the engines."""

@@ -1,0 +1,1 @@
+"""References and regressors on disk. docs/format.md describes them."""

@@ -1,0 +1,174 @@
+"""Classification: scores for each class, a decision, and one true class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from mlflow_autoeval.data.names import label_name
+from mlflow_autoeval.data.outputs import LOG_PROBS, PREDICTIONS, Outputs, RawOutputs
+from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.options import Options
+from mlflow_autoeval.tasks.classification import labels
+from mlflow_autoeval.tasks.classification.decisions import DecisionRule, positive_class
+from mlflow_autoeval.tasks.classification.labels import OTHER, UNLABELLED
+from mlflow_autoeval.tasks.classification.metrics import Accuracy, MacroF1
+from mlflow_autoeval.tasks.classification.scores import ScoreReading, scores_and_decisions
+from mlflow_autoeval.tasks.metric import Metric
+from mlflow_autoeval.tasks.task import ModelSample, Task
+
+FEWEST_ROWS = 20
+_LOWEST_COMPARED_LOG_PROBABILITY = -30
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    """Targets and predictions are positions in `classes`. A target may be OTHER or UNLABELLED.
+
+    The other fields are set once it is matched to a model. `top_score_only` marks a regressor
+    that knows nothing of any other decisions.
+    """
+
+    name: ClassVar[str] = "classification"
+    metrics: ClassVar[Sequence[Metric]] = (
+        Accuracy(),
+        MacroF1(),
+    )
+    views: ClassVar[frozenset[str]] = frozenset({PREDICTIONS, LOG_PROBS})
+    score_view: ClassVar[str] = LOG_PROBS
+
+    classes: Sequence[str]
+    reading: ScoreReading | None = None
+    rule: DecisionRule = field(default_factory=DecisionRule)
+    threshold: float | None = None
+    top_score_only: bool = False
+
+    @classmethod
+    def accepts(cls, targets: np.ndarray) -> bool:
+        """Anything can be a class's name."""
+        return True
+
+    @classmethod
+    def infer(cls, targets: np.ndarray, sample: ModelSample, options: Options) -> Self:
+        scores = _scores_of(sample)
+        reading = ScoreReading.infer(scores)
+        given = sample.names if options.classes is None else options.classes
+        if given is not None:
+            return cls(labels.checked_classes(given, reading.class_count))
+        top = reading.log_probabilities(scores).argmax(axis=1)
+        classes = labels.infer_classes(labels.label_names(targets), reading.class_count, top)
+        if reading.columns == 1 and options.pos_label is not None:
+            # A single score is the positive class's, which is the second output.
+            return cls(classes if positive_class(options.pos_label, classes) else classes[::-1])
+        return cls(classes)
+
+    def matched(
+        self, targets: np.ndarray, sample: ModelSample, options: Options
+    ) -> tuple[Self, np.ndarray]:
+        scores = _scores_of(sample)
+        reading = ScoreReading.infer(scores)
+        classes = labels.checked_classes(self.classes, reading.class_count)
+        own = [] if sample.names is None else [label_name(name) for name in sample.names]
+        if sorted(own) == sorted(classes):
+            places = pd.Index(own).get_indexer(classes)
+            targets = np.where(targets == OTHER, OTHER, places[targets])
+            classes = own
+        log_probs = reading.log_probabilities(scores)
+        _check_above_chance(targets, log_probs.argmax(axis=1), len(classes))
+        has_logged_decisions = sample.are_logged and sample.outputs[0].decided is not None
+        if has_logged_decisions and options.threshold is not None:
+            raise AutoEvalError(
+                "The reference has a column of decisions, so threshold cannot apply."
+            )
+        rule = DecisionRule.of(
+            classes, reading, options.threshold, options.pos_label, gives_margins=sample.are_margins
+        )
+        task = type(self)(classes, reading, rule, options.threshold)
+        decided = task.read_outputs(sample.outputs).predictions
+        if has_logged_decisions:
+            task = replace(task, rule=rule.imitating(log_probs, decided))
+        return task, targets
+
+    def mismatch(self, options: Options) -> str | None:
+        positive = self.classes[self.rule.positive]
+        same_class = options.pos_label is None or label_name(options.pos_label) == positive
+        if same_class and options.threshold in (None, self.threshold):
+            return None
+        return f"threshold={self.threshold} and pos_label={positive!r}"
+
+    def read_outputs(self, raw: Sequence[RawOutputs]) -> Outputs:
+        return Outputs.join(self._read(scores_and_decisions(part)) for part in raw)
+
+    def read_targets(self, raw: Any, *, partial: bool = False) -> np.ndarray:
+        return labels.class_indices(raw, self.classes, partial=partial)
+
+    @classmethod
+    def target_keys(cls, raw: np.ndarray) -> np.ndarray:
+        return pd.util.hash_array(labels.label_names(raw))
+
+    def is_labelled(self, targets: np.ndarray) -> np.ndarray:
+        return targets != UNLABELLED
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        return np.where(targets == OTHER, targets.max() + 1, targets)
+
+    def margins(self, outputs: Outputs) -> np.ndarray:
+        return np.abs(self.rule.margins(outputs.log_probs))
+
+    def comparable_scores(self, outputs: Outputs) -> np.ndarray:
+        return outputs.log_probs.clip(_LOWEST_COMPARED_LOG_PROBABILITY)
+
+    def selection_gap(self, outputs: Outputs, distribution: Any, labelled: np.ndarray) -> float:
+        if distribution is None:
+            proba_correct = np.exp(outputs.log_probs[np.arange(len(outputs)), outputs.predictions])
+        else:
+            proba_correct = distribution.proba_correct
+        return float(proba_correct[~labelled].mean() - proba_correct[labelled].mean())
+
+    def _read(self, raw: RawOutputs) -> Outputs:
+        scores = raw.returned
+        reading = self.reading or ScoreReading("logits", scores.shape[1])
+        log_probs = reading.log_probabilities(scores)
+        if self.rule.cut is not None:
+            decided = self.rule.by_scores(reading.exact_log_probabilities(scores))
+        elif raw.decided_names is not None:
+            decided = self._positions_of(raw.decided_names)
+        else:
+            decided = log_probs.argmax(axis=1) if raw.decided is None else raw.decided
+        if self.top_score_only and (decided != log_probs.argmax(axis=1)).any():
+            raise AutoEvalError(
+                "This model's decisions differ from its top scores, and the regressor is from a "
+                "release that went by those. Fit a new one with fit_regressor, and use that."
+            )
+        return Outputs({LOG_PROBS: log_probs, PREDICTIONS: decided.astype(np.int64, copy=False)})
+
+    def _positions_of(self, decided: np.ndarray) -> np.ndarray:
+        try:
+            return self.read_targets(decided)
+        except AutoEvalError as error:
+            raise AutoEvalError(f"The model's own decisions cannot be read. {error}") from error
+
+
+def _scores_of(sample: ModelSample) -> np.ndarray:
+    return np.concatenate([scores_and_decisions(part).returned for part in sample.outputs])
+
+
+def _check_above_chance(targets: np.ndarray, top: np.ndarray, class_count: int) -> None:
+    """By the top score, since a threshold may rightly trade accuracy away."""
+    known = targets != OTHER
+    if known.sum() < FEWEST_ROWS:
+        raise AutoEvalError(
+            f"The reference has {known.sum()} rows of the model's classes. It needs at least "
+            f"{FEWEST_ROWS}, and works well from 300."
+        )
+    accuracy = np.mean((top == targets[: len(top)])[known[: len(top)]])
+    # Guessing the commonest class is a fair model of a rare event, so chance is 1 in K.
+    chance = 1 / class_count
+    if accuracy < chance + min(0.1, 0.1 * (1 - chance) + 0.005):
+        raise AutoEvalError(
+            f"The model gets {accuracy:.1%} of the reference right, which is near chance "
+            f"({chance:.1%}). Check preprocess (size, scale, mean and std) and the class order "
+            "(classes=)."
+        )
