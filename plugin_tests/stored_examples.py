@@ -50,7 +50,32 @@ def table_example():
     return Model(predict=scores), (reference.drop(columns="label"), reference.label), new
 
 
-EXAMPLES = {"images": image_example, "table": table_example}
+def text_example():
+    rng = np.random.default_rng(0)
+    labels = rng.choice(["glad", "sad"], 200)
+    words = ["it", "was", "so", "glad", "sad"]
+    texts = np.array([" ".join([*rng.choice(words, 6), label]) for label in labels], object)
+
+    def scores(batch):
+        return np.array([[text.count("glad"), 0.9 * text.count("sad")] for text in batch])
+
+    return Model(predict=scores), (texts[:100], labels[:100]), texts[100:]
+
+
+def scores_example():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=200)
+    logits = rng.normal(2 * np.eye(3)[labels])
+    return Model(), (logits[:100], labels[:100]), 0.8 * logits[100:]
+
+
+EXAMPLES = {
+    "images": image_example,
+    "table": table_example,
+    "text": text_example,
+    "scores": scores_example,
+}
+EVALUATORS = {"images": list(support.EVALUATORS), "table": ["dal", "fid"]}
 
 
 def as_model(model):
@@ -76,10 +101,11 @@ if __name__ == "__main__":
         reference = prepare_reference(
             as_model(model), data, Options(targets=np.asarray(labels), train_data=data[:30])
         )
-        evaluators = list(support.EVALUATORS) if kind == "images" else ("dal", "fid")
+        evaluators = EVALUATORS.get(kind, ["dal", "atc"])
         regressor = fit(as_model(model), reference, evaluators, OPTIONS)
+        identity = "logged-predictions" if kind == "scores" else None
         save_reference(reference, folder / "reference")
-        save_regressor(regressor, Origin(None, None, reference.digest), folder / "regressor")
+        save_regressor(regressor, Origin(identity, None, reference.digest), folder / "regressor")
         (folder / "expected.json").write_text(
             json.dumps(metrics(regressor, model, batch), indent=1)
         )

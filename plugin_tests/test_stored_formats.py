@@ -54,6 +54,22 @@ def test_a_stored_reference_opens_whole_and_can_be_fitted(version, kind):
     assert fit(as_model(model), reference, ["dal"], OPTIONS).reference_value == expected
 
 
+def test_a_first_format_regressor_can_be_loaded_and_pinned(store):
+    folder = FIXTURES / "format-1/scores"
+    expected = json.loads((folder / "expected.json").read_text())
+    uri = mlflow.pyfunc.log_model(
+        name="autoeval-regressor",
+        loader_module="mlflow_autoeval.tracking.flavor",
+        data_path=str(folder / "regressor"),
+        pip_requirements=["mlflow"],
+    ).model_uri
+    batch = EXAMPLES["scores"]()[2]
+    loaded = mlflow.pyfunc.load_model(uri).predict(batch).iloc[0].to_dict()
+    assert loaded == pytest.approx(expected, abs=2e-3)
+    pinned = support.evaluate(None, batch, regressor=uri)
+    assert pinned["estimated_accuracy"] == loaded["dal/estimated_accuracy"]
+
+
 @pytest.mark.parametrize("version", [0, ALGORITHM_VERSION + 1])
 def test_a_regressor_of_an_unknown_algorithm_is_refused(tmp_path, version):
     regressor, origin = load_regressor(FIXTURES / "format-1/table/regressor", "table")

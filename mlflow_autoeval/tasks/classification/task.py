@@ -61,7 +61,8 @@ class Classification(Task):
         classes = labels.infer_classes(labels.label_names(targets), reading.class_count, top)
         if reading.columns == 1 and options.pos_label is not None:
             # A single score is the positive class's, which is the second output.
-            return cls(classes if positive_class(options.pos_label, classes) else classes[::-1])
+            is_second = positive_class(options.pos_label, classes) == 1
+            return cls(classes if is_second else classes[::-1])
         return cls(classes)
 
     def matched(
