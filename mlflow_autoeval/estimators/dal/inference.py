@@ -1,7 +1,6 @@
 """Estimate with a fitted `dal`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,9 @@ from mlflow_autoeval.estimators.intervals import accuracy_interval, beyond_noise
 from mlflow_autoeval.estimators.row_statistics import confidence, feature_summary
 from mlflow_autoeval.modalities.modality import Modality
 from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
+from mlflow_autoeval.tasks.classification.task import Classification
 from mlflow_autoeval.tasks.distribution import ReportSection
+from mlflow_autoeval.tasks.task import Task
 
 _SHOWN_SETS = 500
 
@@ -28,11 +29,12 @@ def estimate(
     state: DalState,
     outputs: Outputs,
     sample: Outputs | None,
-    task: Any,
+    task: Task,
     modality: Modality,
     level: float,
 ) -> Estimate:
     """Each fold judges the sample, and their mean is extended to every row."""
+    assert isinstance(task, Classification)
     sample = sample or outputs.take(slice(settings.SAMPLE_ROWS))
     by_fold = [_in_groups(fold, sample, state.group_rows) for fold in state.folds]
 

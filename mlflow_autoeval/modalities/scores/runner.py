@@ -1,13 +1,13 @@
 """In place of a model: the rows are its scores, and perhaps its decisions."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from mlflow_autoeval.data.outputs import LOG_PROBS, PREDICTIONS, Outputs, RawOutputs
 from mlflow_autoeval.modalities.runner import Runner, Setup
 from mlflow_autoeval.modalities.scores.format import ScoreFormat
+from mlflow_autoeval.tasks.classification.task import Classification
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class ScoreRunner(Runner):
         return [RawOutputs(scores, len(batch), decided)]
 
     def load(self, batch: np.ndarray, setup: Setup) -> LoggedRows:
-        task: Any = setup.task
+        task = setup.task
+        assert isinstance(task, Classification) and task.reading
         scores, decided = self.format.split(batch)
         task.reading.check_scale(scores)
         logged = task.read_outputs([RawOutputs(scores, len(batch))])
@@ -37,7 +38,8 @@ class ScoreRunner(Runner):
     def model_views(
         self, inputs: LoggedRows, setup: Setup, views: frozenset[str]
     ) -> dict[str, np.ndarray]:
-        task: Any = setup.task
+        task = setup.task
+        assert isinstance(task, Classification) and task.reading
         as_logits = replace(task.reading, scale="logits", columns=inputs.log_probs.shape[1])
         decided = inputs.logged.predictions
         if inputs.log_probs is not inputs.logged.log_probs:

@@ -1,11 +1,11 @@
 """The metrics of a classifier."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import betaincinv
 
 from mlflow_autoeval.data.outputs import Outputs
+from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
+from mlflow_autoeval.tasks.distribution import TargetDistribution
 from mlflow_autoeval.tasks.metric import Metric
 
 
@@ -16,7 +16,9 @@ class Accuracy(Metric):
     def __call__(self, targets: np.ndarray, outputs: Outputs) -> float:
         return float(np.mean(outputs.predictions == targets))
 
-    def expected(self, distribution: Any, outputs: Outputs) -> float:
+    def expected(self, distribution: TargetDistribution, outputs: Outputs) -> float:
+        if not isinstance(distribution, ClassDistribution):
+            return super().expected(distribution, outputs)
         return float(distribution.proba_correct.mean(dtype=float))
 
     def batch_bounds(
@@ -52,6 +54,8 @@ class MacroF1(Metric):
             )
         )
 
-    def expected(self, distribution: Any, outputs: Outputs) -> float:
+    def expected(self, distribution: TargetDistribution, outputs: Outputs) -> float:
         """That of the expected confusion matrix, which needs no draws."""
+        if not isinstance(distribution, ClassDistribution):
+            return super().expected(distribution, outputs)
         return float(np.nan_to_num(distribution.per_class().f1.mean()))

@@ -13,9 +13,11 @@ from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.tasks.classification import labels
 from mlflow_autoeval.tasks.classification.decisions import DecisionRule, positive_class
+from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
 from mlflow_autoeval.tasks.classification.labels import OTHER, UNLABELLED
 from mlflow_autoeval.tasks.classification.metrics import Accuracy, MacroF1
 from mlflow_autoeval.tasks.classification.scores import ScoreReading, scores_and_decisions
+from mlflow_autoeval.tasks.distribution import TargetDistribution
 from mlflow_autoeval.tasks.metric import Metric
 from mlflow_autoeval.tasks.task import ModelSample, Task
 
@@ -121,15 +123,18 @@ class Classification(Task):
     def comparable_scores(self, outputs: Outputs) -> np.ndarray:
         return outputs.log_probs.clip(_LOWEST_COMPARED_LOG_PROBABILITY)
 
-    def selection_gap(self, outputs: Outputs, distribution: Any, labelled: np.ndarray) -> float:
-        if distribution is None:
-            proba_correct = np.exp(outputs.log_probs[np.arange(len(outputs)), outputs.predictions])
-        else:
+    def selection_gap(
+        self, outputs: Outputs, distribution: TargetDistribution | None, labelled: np.ndarray
+    ) -> float:
+        if isinstance(distribution, ClassDistribution):
             proba_correct = distribution.proba_correct
+        else:
+            proba_correct = np.exp(outputs.log_probs[np.arange(len(outputs)), outputs.predictions])
         return float(proba_correct[~labelled].mean() - proba_correct[labelled].mean())
 
     def _read(self, raw: RawOutputs) -> Outputs:
         scores = raw.returned
+        # Until it is matched to a model, any scores will do to tell one model from another.
         reading = self.reading or ScoreReading("logits", scores.shape[1])
         log_probs = reading.log_probabilities(scores)
         if self.rule.cut is not None:
