@@ -70,16 +70,17 @@ def estimate(
         row_variance=float(np.mean(proba_correct * (1 - proba_correct))),
         unseen=uncertainty.unseen_error(accuracy, sample, state.reference, modality),
     )
+    confidences = confidence(outputs)
     is_extrapolating = novelty.score > settings.EXTRAPOLATING
     return Estimate(
         accuracy,
         lower,
         upper,
         unfamiliar=f"most of all in {novelty.main_cause}" if is_extrapolating else None,
-        statistics=_bucket_shifts(state.reference, outputs),
+        statistics=_bucket_shifts(state.reference, outputs, confidences),
         distribution=distribution,
         looks_like=state.resemblance.looks_like(sample),
-        report_section=_report_section(state, outputs, novelty, float(calibrated.mean())),
+        report_section=_report_section(state, confidences, novelty, float(calibrated.mean())),
     )
 
 
@@ -90,21 +91,23 @@ def _in_groups(fold: Fold, sample: Outputs, size: int) -> Sequence[Signals]:
     return [group_signals(fold, sample.take(rows), of_rows(opinions, rows)) for rows in groups]
 
 
-def _bucket_shifts(reference: ReferenceSummary, outputs: Outputs) -> dict[str, float]:
+def _bucket_shifts(
+    reference: ReferenceSummary, outputs: Outputs, confidences: np.ndarray
+) -> dict[str, float]:
     """The DAL paper's own two statistics."""
-    shifts = {"confidence_shift": reference.confidence_buckets.shift(confidence(outputs))}
+    shifts = {"confidence_shift": reference.confidence_buckets.shift(confidences)}
     if reference.feature_buckets is not None:
         shifts["feature_shift"] = reference.feature_buckets.shift(feature_summary(outputs))
     return shifts
 
 
 def _report_section(
-    state: DalState, outputs: Outputs, novelty: Novelty, mean_confidence: float
+    state: DalState, confidences: np.ndarray, novelty: Novelty, mean_confidence: float
 ) -> ReportSection:
     similarity = novelty.similarity / novelty.similarity.max()
     sets = np.column_stack([state.sets.mean_confidences, state.sets.accuracies, similarity])
     buckets = state.reference.confidence_buckets
-    shares = np.column_stack([buckets.shares, bucket_shares(confidence(outputs), buckets.edges)])
+    shares = np.column_stack([buckets.shares, bucket_shares(confidences, buckets.edges)])
     values = {
         "sets": sets[:_SHOWN_SETS].tolist(),
         "position": mean_confidence,

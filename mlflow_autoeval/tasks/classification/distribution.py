@@ -91,7 +91,7 @@ class ClassDistribution(TargetDistribution):
                 f"predicted {self.classes[self.predictions[row]]}",
                 f"{self.proba_correct[row]:.0%} chance right",
             ]
-            for row in np.argsort(self.proba_correct, kind="stable")[:count]
+            for row in pd.Series(self.proba_correct).nsmallest(count).index
         }
 
     def report_section(self) -> ReportSection:
