@@ -1,12 +1,13 @@
 """Results kept on disk, so that a stopped benchmark resumes where it was."""
 
-import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from mlflow_autoeval.data.collection import short_digest
 
 DEFAULT_FOLDER = Path(".benchmark-cache")
 Arrays = dict[str, np.ndarray]
@@ -16,7 +17,7 @@ _ROOT = Path(__file__).parent.parent
 def code_digest(*patterns: str) -> str:
     """Of some source files. What they made is kept under it, so that no change meets stale data."""
     files = sorted(file for pattern in patterns for file in _ROOT.glob(pattern))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:10]
+    return short_digest(file.read_bytes() for file in files)[:10]
 
 
 _SUITES = ("benchmarks/*suites.py", "benchmarks/digit_cnn.py", "benchmarks/corruptions.py",

@@ -92,7 +92,10 @@ class ModelRun:
 
     @_kept
     def dal(self, seed: int) -> pd.DataFrame:
-        regressor = self.bench.learn(self.measured_for_dal(seed), ["dal"], seed=seed)
+        if seed == 0:
+            regressor = self.default_dal
+        else:
+            regressor = self.bench.learn(self.measured_for_dal(seed), ["dal"], seed=seed)
         return estimates(regressor, self.targets, by_class=seed == 0).assign(
             recipe="wide", seed=seed
         )

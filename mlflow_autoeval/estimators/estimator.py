@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -47,8 +48,12 @@ class Validation:
     truths: np.ndarray
     scores: np.ndarray | None = None
 
+    @property
+    def scores_or_estimates(self) -> np.ndarray:
+        return self.estimates if self.scores is None else self.scores
+
     def quality(self) -> dict[str, float]:
-        scores = self.estimates if self.scores is None else self.scores
+        scores = self.scores_or_estimates
         varied = np.ptp(scores) > 0 and np.ptp(self.truths) > 0
         return {
             "heldout_rmse": float(np.sqrt(np.mean((self.estimates - self.truths) ** 2))),
@@ -64,6 +69,7 @@ class FitData:
     options: Options
     _fitted: dict[type, Any] = field(default_factory=dict, init=False, repr=False)
 
+    @cached_property
     def set_values(self) -> np.ndarray:
         """The leading metric on each meta-set."""
         return np.array([self.task.metric(s.targets, s.outputs) for s in self.measured.sets])

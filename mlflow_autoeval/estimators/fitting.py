@@ -66,7 +66,7 @@ def learn(
         reference_metrics=measured.reference_metrics,
         reference_rows=len(reference.rows),
         set_shifts=[each.shifts for each in measured.meta_sets],
-        set_values=data.set_values().tolist(),
+        set_values=data.set_values.tolist(),
         estimators={name: data.fitted(estimator_named(name)) for name in evaluators},
         behaviour=observe_behaviour(runner, reference.task),
         refused_shifts=measured.refused_shifts,

@@ -18,15 +18,15 @@ _GREY = "#6b7785"
 
 def score_plot(evaluator: str, validation: Validation, metric: Metric) -> Figure:
     quality = validation.quality()
-    has_scores = validation.scores is not None
     figure = Figure((6, 4.2))
     figure.subplots_adjust(0.13, 0.12, 0.97, 0.92)
     axes = figure.subplots()
-    across = validation.estimates if validation.scores is None else validation.scores
-    axes.scatter(across, validation.truths, 12, _BLUE, alpha=0.6, linewidths=0)
+    axes.scatter(
+        validation.scores_or_estimates, validation.truths, 12, _BLUE, alpha=0.6, linewidths=0
+    )
     rmse = metric.format_difference(quality["heldout_rmse"])
     axes.set_title(f"{evaluator}: held-out RMSE {rmse}, r = {quality['correlation']:.2f}")
-    axes.set_xlabel("score" if has_scores else "held-out estimate")
+    axes.set_xlabel("held-out estimate" if validation.scores is None else "score")
     _label_metric(axes, metric, f"{metric.title} of the meta-set")
     return figure
 

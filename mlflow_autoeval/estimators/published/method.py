@@ -65,7 +65,7 @@ class PublishedMethod(Estimator):
         if not cls.is_row_mean and data.options.recipe != "paper":
             sizes += [sizes[0] // 3, max(sizes[0] // 9, 1)]
         scores = [[method.score(each.outputs.take(slice(n))) for each in sets] for n in sizes]
-        scored = ScoredSets(np.array(sizes), np.array(scores), data.set_values())
+        scored = ScoredSets(np.array(sizes), np.array(scores), data.set_values)
         return replace(method, sets=scored)
 
     def estimate(self, batch: Observed, task: Task, level: float) -> Estimate:
