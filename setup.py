@@ -14,7 +14,6 @@ MODELS_IN_TESTS = [
     "polars",
     "tensorflow-cpu; platform_machine == 'x86_64'",
     "timm",
-    "transformers",
     "xgboost-cpu",
 ]
 
@@ -28,7 +27,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["mlflow_autoeval*"]),
     py_modules=["mlflow_autoeval_entry_points"],
-    package_data={"mlflow_autoeval": ["py.typed", "evaluators.toml", "**/*.html"]},
+    package_data={"mlflow_autoeval": ["py.typed", "evaluators.toml", "**/*.json", "**/*.html"]},
     install_requires=[
         "beautifulsoup4>=4.10",
         "click>=8.1",
@@ -47,13 +46,12 @@ setup(
         "torch>=2.9",
         "torchvision>=0.24",
         "tqdm",
+        "transformers>=4.56",
     ],
     extras_require={
         "ray": ["ray>=2.40"],
-        "transformers": ["transformers"],
         "onnx": ["onnx", "onnxruntime"],
-        "examples": ["safetensors", "transformers"],
-        "benchmarks": ["imagecorruptions-imaug", "safetensors", "tabulate", "timm"],
+        "benchmarks": ["imagecorruptions-imaug", "tabulate", "timm"],
         "test": [
             "mlflow[auth]",
             "playwright",

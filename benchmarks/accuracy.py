@@ -14,7 +14,8 @@ from benchmarks.cache import DEFAULT_FOLDER
 from benchmarks.suites import CONFIRMATION_MODELS, DEVELOPMENT_MODELS
 
 PARTS = (
-    "ranking",
+    "dal",
+    "published",
     "seeds",
     "signals",
     "small-reference",

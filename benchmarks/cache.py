@@ -21,7 +21,8 @@ def code_digest(*patterns: str) -> str:
 
 
 _SUITES = ("benchmarks/*suites.py", "benchmarks/digit_cnn.py", "benchmarks/corruptions.py",
-           "benchmarks/target_sets.py", "examples/cifar_resnet.py")  # fmt: skip
+           "benchmarks/target_sets.py", "benchmarks/source_*.py",
+           "examples/cifar_resnet.py")  # fmt: skip
 _PASSES = [f"mlflow_autoeval/{layer}/**/*.py"
            for layer in ("data", "tasks", "models", "modalities", "pipeline")]  # fmt: skip
 # Folders of the cache: for models and target sets, for passes, and for finished results.

@@ -10,9 +10,10 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from benchmarks.cache import OUTPUTS, RESULTS, SUITES, cached_table
+from benchmarks.facts import facts_table
 from benchmarks.measured import Bench, Target
 from benchmarks.scoring import estimates
-from benchmarks.suites import Suite, load_suite, part
+from benchmarks.suites import Labelled, Suite, load_suite, part
 from benchmarks.target_sets import POOLED_KINDS, target_sets
 from mlflow_autoeval.estimators.dal.estimator import Dal
 from mlflow_autoeval.estimators.regressor import Regressor
@@ -26,15 +27,13 @@ PUBLISHED = list(EVALUATORS)[1:]
 SIGNAL_FAMILIES = (
     "realigned",
     "auxiliary",
-    "head",
     "pooled",
-    "stacked",
     "neighbours",
     "balanced",
     "class mix",
     "buckets",
     "group",
-    "auxiliary+head+pooled+stacked",
+    "auxiliary+pooled",
 )
 _SPOT_LABELS = 100
 
@@ -64,15 +63,12 @@ class ModelRun:
 
     @cached_property
     def bench(self) -> Bench:
-        suite, folder = self.suite, self.cache / OUTPUTS / self.model
-        return Bench(
-            suite.model,
-            suite.reference,
-            folder,
-            EVALUATORS,
-            preprocess=suite.preprocess or None,
-            train_data=suite.train_images,
-        )
+        return self._bench(self.model, self.suite.reference, ["dal"])
+
+    @cached_property
+    def published_bench(self) -> Bench:
+        """Apart from `dal`'s, since rotations cost three more passes."""
+        return self._bench(f"{self.model}-published", self.suite.reference, PUBLISHED)
 
     @cached_property
     def targets(self) -> list[Target]:
@@ -83,22 +79,26 @@ class ModelRun:
         return [target for target in self.targets if target.kind in POOLED_KINDS]
 
     @cached_property
+    def published_targets(self) -> list[Target]:
+        return self._targets(self.published_bench, POOLED_KINDS)
+
+    @cached_property
     def default_dal(self) -> Regressor:
-        return self.bench.learn(self.bench.measure(EVALUATORS), ["dal"])
+        return self.bench.learn(self.measured_for_dal(0), ["dal"])
 
     def measured_for_dal(self, seed: int) -> Measurements:
-        """The first seed's pass also serves the published methods."""
-        return self.bench.measure(["dal"] if seed else EVALUATORS, seed=seed)
+        return self.bench.measure(["dal"], seed=seed)
 
     @_kept
-    def dal(self, seed: int) -> pd.DataFrame:
-        if seed == 0:
-            regressor = self.default_dal
-        else:
+    def facts(self, seed: int) -> pd.DataFrame:
+        regressor = self.default_dal
+        if seed:
             regressor = self.bench.learn(self.measured_for_dal(seed), ["dal"], seed=seed)
-        return estimates(regressor, self.targets, by_class=seed == 0).assign(
-            recipe="wide", seed=seed
-        )
+        return facts_table(regressor, self.targets).assign(seed=seed, group=self.suite.name)
+
+    @_kept
+    def breakdown(self) -> pd.DataFrame:
+        return estimates(self.default_dal, self.pooled_targets, by_class=True)
 
     @_kept
     def published(self, recipe: str, times_the_budget: int) -> pd.DataFrame:
@@ -120,43 +120,36 @@ class ModelRun:
             }
         # Rotation would quadruple the cost of the larger budget.
         methods = [name for name in PUBLISHED if name != "rotation" or times_the_budget == 1]
-        shares_dals_pass = not changes
-        measured = self.bench.measure(EVALUATORS if shares_dals_pass else methods, **changes)
-        return estimates(
-            self.bench.learn(measured, methods, **changes), self.pooled_targets
-        ).assign(recipe=recipe)
+        measured = self.published_bench.measure(methods, **changes)
+        regressor = self.published_bench.learn(measured, methods, **changes)
+        return estimates(regressor, self.published_targets).assign(recipe=recipe)
 
     @_kept
     def without_signal(self, family: str, seed: int) -> pd.DataFrame:
         measured = self.measured_for_dal(seed)
         dal = Dal.fit(self.bench.fit_data(measured, seed=seed), family.split("+"))
         regressor = replace(self.default_dal, estimators={"dal": dal})
-        return estimates(regressor, self.pooled_targets).assign(without=family)
+        return facts_table(regressor, self.pooled_targets).assign(without=family)
 
     @_kept
     def small_reference(self) -> pd.DataFrame:
-        suite, folder = self.suite, self.cache / OUTPUTS / f"{self.model}-300"
-        bench = Bench(
-            suite.model,
-            part(suite.reference, slice(300)),
-            folder,
-            ["dal"],
-            preprocess=suite.preprocess or None,
-        )
-        return estimates(
-            bench.learn(bench.measure(["dal"]), ["dal"]), self._targets(bench, POOLED_KINDS)
-        )
+        bench = self._bench(f"{self.model}-300", part(self.suite.reference, slice(300)), ["dal"])
+        regressor = bench.learn(bench.measure(["dal"]), ["dal"])
+        facts = facts_table(regressor, self._targets(bench, POOLED_KINDS))
+        return facts.assign(group=self.suite.name)
 
     @_kept
     def buckets(self) -> pd.DataFrame:
-        measured, frames = self.bench.measure(PUBLISHED, recipe="paper"), []
+        measured, frames = self.published_bench.measure(PUBLISHED, recipe="paper"), []
         for binning in ("equal-frequency", "equal-width"):
             for count in (5, 10, 20, 30, 40, 50):
-                regressor = self.bench.learn(
+                regressor = self.published_bench.learn(
                     measured, ["dal-c", "dal-f"], recipe="paper", binning=binning, buckets=count
                 )
                 frames.append(
-                    estimates(regressor, self.pooled_targets).assign(binning=binning, buckets=count)
+                    estimates(regressor, self.published_targets).assign(
+                        binning=binning, buckets=count
+                    )
                 )
         return pd.concat(frames)
 
@@ -188,6 +181,16 @@ class ModelRun:
                 }
             )
         return pd.DataFrame(records)
+
+    def _bench(self, name: str, reference: Labelled, evaluators: list[str]) -> Bench:
+        return Bench(
+            self.suite.model,
+            reference,
+            self.cache / OUTPUTS / name,
+            evaluators,
+            preprocess=self.suite.preprocess or None,
+            train_data=self.suite.train_images,
+        )
 
     def _targets(self, bench: Bench, kinds: tuple[str, ...]) -> list[Target]:
         sets = target_sets(self.suite, self.data, self.cache / SUITES, confirm=self.confirm)

@@ -5,44 +5,40 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from benchmarks.calibrate import held_out, image_and_text_facts
 from benchmarks.image_results import SIGNAL_FAMILIES, ModelRun
-from benchmarks.scoring import print_table, rmse
+from benchmarks.scoring import interval_figures, print_table, rmse
 from benchmarks.suites import DEVELOPMENT_MODELS
 from benchmarks.target_sets import POOLED_KINDS, UNMATCHED_CORRUPTIONS
+from mlflow_autoeval.estimators.dal.calibration import ENCODER_CASE
+from mlflow_autoeval.estimators.dal.settings import EXTRAPOLATING
 
 _RECIPES = ("wide", "paper")
 
 
-def ranking(runs: Sequence[ModelRun]) -> None:
-    dal = _joined(run.dal(0) for run in runs)
-    published = _joined(run.published(recipe, 1) for run in runs for recipe in _RECIPES)
-    everything = _joined([_pooled(dal), published])
-    print_table("Pooled RMSE", _rmse_by(everything, "method", "recipe", "model"))
-    print_table(
-        "RMSE by kind of shift, all models", _rmse_by(everything, "method", "recipe", "kind")
-    )
-    direct = published[
-        published.method.isin(["confscore", "atc", "doc", "cott"]) & (published.recipe == "wide")
+def dal(runs: Sequence[ModelRun]) -> None:
+    results = _held_out(runs, (run.facts(0) for run in runs))
+    for case, own in results.groupby("case"):
+        print_table(f"dal, {case}", own.groupby("model", sort=False).apply(_targets).T)
+        by_kind = own.groupby(["kind", "model"], sort=False).apply(interval_figures)
+        print_table("The 90% interval holds, %", by_kind["holds, %"].unstack(), 0)
+        print_table("Mean half-width", by_kind["half-width"].unstack())
+        print_table("RMSE by kind of shift", own.groupby("kind").apply(rmse).to_frame().T)
+    breakdown = _joined(run.breakdown() for run in runs).groupby("model", sort=False)
+    errors = breakdown.mean(numeric_only=True).loc[:, "macro F1":"AUROC, confidence"]
+    print_table("Beyond one number: mean absolute error, and AUROC, times 100", 100 * errors.T)
+
+
+def published(runs: Sequence[ModelRun]) -> None:
+    results = _joined(run.published(recipe, 1) for run in runs for recipe in _RECIPES)
+    print_table("Pooled RMSE", _rmse_by(results, "method", "recipe", "model"))
+    print_table("RMSE by kind of shift, all models", _rmse_by(results, "method", "recipe", "kind"))
+    direct = results[
+        results.method.isin(["confscore", "atc", "doc", "cott"]) & (results.recipe == "wide")
     ]
     direct = direct.assign(estimate=direct.score.where(direct.method != "cott", 1 - direct.score))
     print_table("Scores used as estimates, with no regression", _rmse_by(direct, "method", "model"))
-    best = _rmse_by(published, "method", "recipe", "model").min()
-    print_table(
-        "dal against its targets",
-        dal.groupby("model", sort=False).apply(lambda own: _targets(own, best[own.name])).T,
-    )
-    by_kind = dal.assign(covered=_covered(dal), width=50 * (dal.upper - dal.lower)).groupby(
-        ["kind", "model"], sort=False
-    )
-    print_table("Coverage of the 90% interval, %", 100 * by_kind.covered.mean().unstack(), 0)
-    print_table("Mean half-width", by_kind.width.mean().unstack())
-    breakdown = _pooled(dal).groupby("model", sort=False)[
-        list(dal.loc[:, "macro F1":"AUROC, confidence"])
-    ]
-    print_table(
-        "Beyond one number: mean absolute error, and AUROC, times 100", 100 * breakdown.mean().T
-    )
-    scores = published[published.method.isin(["fid", "rotation"]) & (published.recipe == "paper")]
+    scores = results[results.method.isin(["fid", "rotation"]) & (results.recipe == "paper")]
     correlations = scores.groupby(["method", "model"], sort=False).apply(
         lambda each: each.score.corr(each.truth)
     )
@@ -50,7 +46,8 @@ def ranking(runs: Sequence[ModelRun]) -> None:
 
 
 def seeds(runs: Sequence[ModelRun]) -> None:
-    results = _pooled(_joined(run.dal(seed) for run in runs for seed in range(5)))
+    results = _held_out(runs, (run.facts(seed) for run in runs for seed in range(5)))
+    results = _pooled(results[results.case == ENCODER_CASE])
     spread = 100 * results.groupby(["model", "set"], sort=False).estimate.std()
     print_table(
         "Standard deviation across five seeds",
@@ -61,22 +58,21 @@ def seeds(runs: Sequence[ModelRun]) -> None:
 
 def signals(runs: Sequence[ModelRun]) -> None:
     chosen = [(run, seed) for run in runs if run.model in DEVELOPMENT_MODELS for seed in range(2)]
-    whole = [_pooled(run.dal(seed)).assign(without="nothing") for run, seed in chosen]
+    whole = [_pooled(run.facts(seed)).assign(without="nothing") for run, seed in chosen]
     parts = [run.without_signal(family, seed) for run, seed in chosen for family in SIGNAL_FAMILIES]
+    results = _joined(whole + parts)
     print_table(
-        "Pooled RMSE without each family of signals, two seeds",
-        _rmse_by(_joined(whole + parts), "without", "model"),
+        "The ensemble's pooled RMSE without each family of signals, two seeds",
+        _rmse_by(results.assign(estimate=results.ensemble), "without", "model"),
         2,
     )
 
 
 def small_reference(runs: Sequence[ModelRun]) -> None:
-    results = _joined(
-        run.small_reference() for run in runs if run.model in ("resnet20", "digits-bn")
-    )
-    figures = results.groupby("model").apply(
-        lambda own: pd.Series({"pooled RMSE": rmse(own), "coverage %": 100 * _covered(own).mean()})
-    )
+    chosen = [run for run in runs if run.model in ("resnet20", "digits-bn")]
+    results = _held_out(runs, (run.small_reference() for run in chosen))
+    by_model = results.groupby(["case", "model"])
+    figures = by_model.apply(interval_figures).assign(RMSE=by_model.apply(rmse))
     print_table("A reference of 300 rows", figures)
 
 
@@ -117,25 +113,28 @@ def budget(runs: Sequence[ModelRun]) -> None:
         )
 
 
-def _targets(own: pd.DataFrame, best_published: float) -> pd.Series:
+def _targets(own: pd.DataFrame) -> pd.Series:
     pooled, healthy = _pooled(own), own[own.kind == "healthy"]
     floor = 100 * np.sqrt((pooled.truth * (1 - pooled.truth) / pooled.rows).mean())
     unmatched = own[(own.kind == "corrupted") & own.set.str.startswith(UNMATCHED_CORRUPTIONS)]
     largest = healthy[healthy.rows == healthy.rows.max()]
     return pd.Series(
         {
-            "best published": best_published,
             "sampling floor": floor,
-            "target": min(max(best_published / 3, 1.25 * floor), 3.5),
             "pooled RMSE": rmse(pooled),
             **{f"{kind} RMSE": rmse(own[own.kind == kind]) for kind in (*POOLED_KINDS, "extra")},
             "unmatched corruptions RMSE": rmse(unmatched),
             "healthy mean error": 100 * (healthy.estimate - healthy.truth).mean(),
             "healthy over 3 points low, %": 100 * (largest.estimate < largest.truth - 0.03).mean(),
             "half-width": 50 * (pooled.upper - pooled.lower).mean(),
-            "extrapolating, %": 100 * pooled.extrapolating.mean(),
+            "extrapolating, %": 100 * (pooled.novelty > EXTRAPOLATING).mean(),
         }
     )
+
+
+def _held_out(runs: Sequence[ModelRun], facts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Judged by calibrations that have seen nothing of the suite."""
+    return held_out(image_and_text_facts(runs[0].data, runs[0].cache), _joined(facts))
 
 
 def _joined(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -144,10 +143,6 @@ def _joined(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 def _pooled(results: pd.DataFrame) -> pd.DataFrame:
     return results[results.kind.isin(POOLED_KINDS)]
-
-
-def _covered(results: pd.DataFrame) -> pd.Series:
-    return results.truth.between(results.lower, results.upper)
 
 
 def _rmse_by(results: pd.DataFrame, *keys: str) -> pd.DataFrame:

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cache import Arrays, cached_arrays
+from benchmarks.embeddings import remembering
 from benchmarks.suites import Labelled as LabelledImages
 from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.data.containers import collect
-from mlflow_autoeval.data.outputs import FEATURES, Labelled, Outputs
+from mlflow_autoeval.data.outputs import EMBEDDING, FEATURES, Labelled, Outputs
 from mlflow_autoeval.data.rows import Rows
 from mlflow_autoeval.estimators import fitting
 from mlflow_autoeval.estimators.estimator import FitData
-from mlflow_autoeval.estimators.registry import needed_views
+from mlflow_autoeval.estimators.registry import needed_views, use_an_encoder
 from mlflow_autoeval.estimators.regressor import Regressor
 from mlflow_autoeval.modalities.registry import modality_of
 from mlflow_autoeval.models.registry import adapt
@@ -53,8 +54,16 @@ class Bench:
         self.options = Options(targets=reference[1], **options)
         adapted = adapt(model)
         prepared = prepare_reference(adapted, reference[0], self.options)
-        self.reference, self.passes = prepare_passes(adapted, prepared, self.options)
-        self.views = needed_views(evaluators, self.passes.worker.runner.views)
+        self.reference, self.passes = prepare_passes(
+            adapted, prepared, self.options, with_encoder=use_an_encoder(evaluators)
+        )
+        encoding = self.passes.encoding
+        if encoding.absence:
+            raise SystemExit(encoding.absence)
+        if encoding.embed:
+            embed = remembering(encoding.embed, folder.parent / str(encoding.encoder.revision))
+            self.passes = replace(self.passes, encoding=replace(encoding, embed=embed))
+        self.views = needed_views(evaluators, self.passes.views)
 
     def measure(self, evaluators: Sequence[str], **changes: object) -> Measurements:
         options = replace(self.options, **changes)
@@ -66,6 +75,7 @@ class Bench:
                 **_named("reference", found.reference.outputs),
                 **_named("source", found.source.only({FEATURES} | self.reference.task.views)),
                 **_named("sets", Outputs.join(each.outputs for each in found.sets)),
+                **_optional(EMBEDDING, found.embeddings),
                 "targets": np.array([each.targets for each in found.sets]),
                 "about": np.array(json.dumps([found.reference_metrics, drawn]).encode()),
             }
@@ -84,6 +94,7 @@ class Bench:
                 Labelled(outputs.take(slice(i * size, (i + 1) * size)), targets)
                 for i, targets in enumerate(stored["targets"])
             ],
+            embeddings=stored.get(EMBEDDING),
         )
 
     def learn(
@@ -106,13 +117,25 @@ class Bench:
             rows = self.reference.rows.format.read(collect(data))
             found = self.passes.over_batch(rows, self.views)
             sampled = _named("sampled", found.sampled) if found.sampled else {}
-            return _named("all", found.outputs) | sampled | {"labels": labels[found.rows.positions]}
+            others = _optional(EMBEDDING, found.embeddings) | {
+                "labels": labels[found.rows.positions]
+            }
+            return _named("all", found.outputs) | sampled | others
 
         stored = cached_arrays(self.folder / f"targets/{name}.npz", compute)
         rows = Rows.of_batch(self.reference.rows.format, stored["labels"])
         sampled = _outputs("sampled", stored)
-        observed = Observed(rows, _outputs("all", stored), sampled if sampled.arrays else None)
+        observed = Observed(
+            rows,
+            _outputs("all", stored),
+            sampled if sampled.arrays else None,
+            stored.get(EMBEDDING),
+        )
         return Target(name, kind, observed, stored["labels"])
+
+
+def _optional(name: str, values: np.ndarray | None) -> Arrays:
+    return {} if values is None else {name: values}
 
 
 def _named(name: str, outputs: Outputs) -> Arrays:

@@ -42,6 +42,16 @@ def rmse(results: pd.DataFrame) -> float:
     return float(100 * np.sqrt(((results.estimate - results.truth) ** 2).mean()))
 
 
+def interval_figures(results: pd.DataFrame) -> pd.Series:
+    return pd.Series(
+        {
+            "holds, %": 100 * results.truth.between(results.lower, results.upper).mean(),
+            "truth below it, %": 100 * (results.truth < results.lower).mean(),
+            "half-width": 50 * (results.upper - results.lower).mean(),
+        }
+    )
+
+
 def print_table(title: str, table: pd.DataFrame, digits: int = 1) -> None:
     print(f"\n### {title}\n\n{table.to_markdown(floatfmt=f'.{digits}f')}", flush=True)
 

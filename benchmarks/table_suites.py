@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 TABLES = ("elec2", "acs_employment_ma", "gas_drift", "bank_marketing")
+NEWER_TABLES = ("hotel_bookings", "rain_australia")
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class Case:
 
 
 def table_cases(data: Path) -> Iterator[Case]:
-    for name in TABLES:
+    for name in (*TABLES, *NEWER_TABLES):
         frame = pd.read_parquet(data / f"tabular/{name}.parquet")
-        frame = frame.drop(columns=["year", "batch"], errors="ignore")
+        frame = frame.drop(columns=["year", "batch", "group"], errors="ignore")
         cut = int(0.4 * len(frame))
         early = frame.iloc[np.random.default_rng(0).permutation(cut)]
         training, reference = early.iloc[: cut // 2][:20_000], early.iloc[cut // 2 :][:20_000]

@@ -1,4 +1,4 @@
-"""Tables and text, beside NannyML's CBPE.
+"""Tables, beside NannyML's CBPE.
 
 python -m benchmarks.tables --data DIR --nannyml PYTHON
 """
@@ -13,12 +13,14 @@ import click
 import numpy as np
 import pandas as pd
 
-from benchmarks.cache import DEFAULT_FOLDER, OUTPUTS
-from benchmarks.measured import Bench
-from benchmarks.scoring import estimates, print_table, rmse
-from benchmarks.table_suites import Case, table_cases, text_case
+from benchmarks.cache import DEFAULT_FOLDER
+from benchmarks.calibrate import held_out
+from benchmarks.scoring import interval_figures, print_table, rmse
+from benchmarks.table_results import table_facts
+from benchmarks.table_suites import NEWER_TABLES, Case, table_cases
 
 _HEALTHY_WITHIN = 0.02
+_METHODS = {"table": "dal", "scores": "dal, scores only"}
 
 
 def run_cbpe(
@@ -34,54 +36,31 @@ def run_cbpe(
         return json.loads(destination.read_text())
 
 
-def judge(case: Case, cache: Path, nannyml: str) -> pd.DataFrame:
-    labels, frames = case.reference.label.to_numpy(), []
-    inputs = {
-        "dal": (case.model, lambda frame: frame.drop(columns="label")),
-        "dal, scores only": (None, case.probabilities),
-    }
-    for method, (model, rows_of) in inputs.items():
-        bench = Bench(
-            model,
-            (rows_of(case.reference), labels),
-            cache / OUTPUTS / case.name / case.model_name / method,
-            ["dal"],
-        )
-        targets = bench.targets(
-            (
-                name,
-                "batch",
-                lambda frame=frame, rows_of=rows_of: (rows_of(frame), frame.label.to_numpy()),
-            )
-            for name, frame in case.batches.items()
-        )
-        regressor = bench.learn(bench.measure(["dal"]), ["dal"])
-        frames.append(estimates(regressor, targets).assign(method=method))
+def rivals(case: Case, nannyml: str, batches: pd.DataFrame) -> pd.DataFrame:
+    """`batches` has a row for each of the case's, in order."""
+    labels = case.reference.label.to_numpy()
     scores = {name: case.probabilities(frame) for name, frame in case.batches.items()}
-    cbpe = np.array(
-        list(run_cbpe(nannyml, case.probabilities(case.reference), labels, scores).values())
-    )
-    frames.append(
-        frames[0].assign(method="CBPE", estimate=cbpe[:, 0], lower=cbpe[:, 1], upper=cbpe[:, 2])
-    )
+    found = run_cbpe(nannyml, case.probabilities(case.reference), labels, scores)
+    estimate, lower, upper, _ = np.array(list(found.values())).T
     confidence = [each.max(axis=1).mean() for each in scores.values()]
-    frames.append(
-        frames[0].assign(method="confidence", estimate=confidence, lower=np.nan, upper=np.nan)
-    )
-    return pd.concat(frames).assign(
-        case=f"{case.name}, {case.model_name}", reference=regressor.reference_value
+    return pd.concat(
+        [
+            batches.assign(method="CBPE", estimate=estimate, lower=lower, upper=upper),
+            batches.assign(method="confidence", estimate=confidence, lower=np.nan, upper=np.nan),
+        ]
     )
 
 
 def summary(results: pd.DataFrame) -> pd.Series:
     healthy = results[results.truth > results.reference - _HEALTHY_WITHIN]
-    stable = results[results.case.str.startswith("acs")]
+    older = results[~results.group.isin(NEWER_TABLES)]
+    stable = results[results.group.str.startswith("acs")]
     return pd.Series(
         {
-            "mean RMSE": results.groupby("case").apply(rmse).mean(),
-            "coverage %": 100 * results.truth.between(results.lower, results.upper).mean(),
-            "half-width": 50 * (results.upper - results.lower).mean(),
-            "half-width on acs": 50 * (stable.upper - stable.lower).mean(),
+            "mean RMSE": results.groupby("model").apply(rmse).mean(),
+            "on the four older tables": older.groupby("model").apply(rmse).mean(),
+            **interval_figures(results),
+            "half-width on acs": interval_figures(stable)["half-width"],
             "healthy batches": len(healthy),
             "read as a drop": (healthy.estimate < healthy.reference - 0.05).sum(),
         }
@@ -96,17 +75,17 @@ def summary(results: pd.DataFrame) -> pd.Series:
 @click.option("--cache", type=Path, default=DEFAULT_FOLDER)
 def main(data: Path, nannyml: str, cache: Path) -> None:
     warnings.simplefilter("ignore")
-    results = pd.concat(
-        [judge(case, cache, nannyml) for case in (*table_cases(data), text_case(data))],
-        ignore_index=True,
-    )
-    results.to_csv(cache / "tables.csv", index=False)
-    print_table("RMSE", results.groupby(["case", "method"], sort=False).apply(rmse).unstack())
-    for title, rows in (
-        ("Tables", results.case != "text, tf-idf"),
-        ("Text", results.case == "text, tf-idf"),
-    ):
-        print_table(title, results[rows].groupby("method").apply(summary))
+    facts = table_facts(data, cache)
+    dal = held_out(facts, facts[facts.kind == "batch"])
+    parts = [dal.assign(method=dal.case.map(_METHODS))]
+    for case in table_cases(data):
+        own = (dal.case == "table") & (dal.model == f"{case.name}, {case.model_name}")
+        parts.append(rivals(case, nannyml, dal[own]))
+    results = pd.concat(parts, ignore_index=True)
+    print_table("RMSE", results.groupby(["model", "method"]).apply(rmse).unstack())
+    print_table("Summary", results.groupby("method").apply(summary).T)
+    coverage = results.groupby(["group", "method"]).apply(interval_figures)["holds, %"]
+    print_table("The 90% interval holds, %", coverage.unstack(), 0)
 
 
 if __name__ == "__main__":

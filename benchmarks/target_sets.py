@@ -62,13 +62,16 @@ def _weighted_rows(labels: np.ndarray, size: int, alpha: float, seed: str) -> np
     return rng.choice(len(labels), size, replace=False, p=weights / weights.sum())
 
 
+def skewed_rows(labels: np.ndarray, seed: str) -> np.ndarray:
+    return _weighted_rows(labels, min(len(labels) // 4, 300), 0.5, seed)
+
+
 def _skewed(source: TargetSet, draw: int) -> TargetSet:
     name = f"{source.name}.skew{draw}"
 
     def load() -> Labelled:
         labelled = source.load()
-        size = min(len(labelled[1]) // 4, 300)
-        return part(labelled, _weighted_rows(labelled[1], size, 0.5, name))
+        return part(labelled, skewed_rows(labelled[1], name))
 
     return TargetSet(name, "skewed", load)
 

@@ -15,6 +15,7 @@ import mlflow_autoeval as autoeval
 from mlflow_autoeval.tracking.links import run_link, ui_command
 
 Labelled = tuple[np.ndarray, np.ndarray]
+_ENCODER = "none"  # so that the demo downloads nothing
 _DAILY_BLUR = (0, 0, 0.3, 0, 0.4, 0.9, 1.7, 2.1, 2.4, 2.4)
 
 
@@ -41,7 +42,7 @@ def run_demo() -> None:
                 model_uri,
                 mlflow.data.from_images(batch, labels, name=name),  # type: ignore[attr-defined]
                 evaluators=["dal"],
-                evaluator_config={"dal": {"log_samples": True}},
+                evaluator_config={"dal": {"log_samples": True, "encoder": _ENCODER}},
             ).metrics
         bounds = f"{found['dal/accuracy_lower']:.1%} to {found['dal/accuracy_upper']:.1%}"
         estimate = found["dal/estimated_accuracy"]
@@ -57,6 +58,7 @@ def run_demo() -> None:
         time_column="day",
         period="day",
         labels="label",
+        encoder=_ENCODER,
     )
     for day in timeline.itertuples():
         figures = f"estimate {day.estimated_accuracy:.1%}  truth {day.actual_accuracy:.1%}"

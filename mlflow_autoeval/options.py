@@ -79,6 +79,12 @@ class Options:
     feature_layer: str | None = _option(
         None, str, "The layer whose input is the features. Default: the last.", stage="fit"
     )
+    encoder: str = _option(
+        "auto",
+        str,
+        "The pretrained second opinion on images or text: a Hugging Face name, a folder or 'none'.",
+        stage="fit",
+    )
     precision: str = _option(
         "auto",
         str,

@@ -23,7 +23,7 @@ from mlflow_autoeval.workflows.assessor import Assessor
 from plugin_tests import support
 
 FIXTURES = support.ROOT / "plugin_tests/fixtures"
-OPTIONS = Options(meta_sets=12, meta_set_size=16)
+OPTIONS = Options(meta_sets=12, meta_set_size=16, encoder="none")
 
 
 def image_example():

@@ -8,11 +8,15 @@ import pytest
 from scipy.special import log_softmax
 
 import mlflow_autoeval as autoeval
+from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.outputs import DESCRIPTOR, LOG_PROBS, PREDICTIONS, Labelled, Outputs
+from mlflow_autoeval.data.rows import Rows
 from mlflow_autoeval.estimators.dal import inference
 from mlflow_autoeval.estimators.dal.estimator import Dal
-from mlflow_autoeval.modalities.registry import modality_named
+from mlflow_autoeval.modalities.registry import infer_format, modality_named
+from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.options import Options
+from mlflow_autoeval.pipeline.passes import Observed
 from mlflow_autoeval.pipeline.recipes import paper_recipe, reference_folds
 from mlflow_autoeval.storage.typed import to_arrays
 from plugin_tests.support import QUICK, fit_data
@@ -64,7 +68,14 @@ def test_the_held_out_error_is_the_finished_estimators_on_sets_that_taught_it_no
     rows = sets[UNSEEN[0]].take(reference_folds(reference.targets)[recipe.rows] == recipe.fold)
     data = fit_data(reference, OPTIONS)
     one_fold = replace(dal.state, folds=(dal.state.folds[1 - recipe.fold],))
-    shipped = inference.estimate(one_fold, rows.outputs, None, data.task, data.modality, 0.9)
+    batch = Observed(
+        Rows.of_batch(
+            infer_format(collect(np.zeros((2, 8, 8), np.uint8)), Model(predict=len), OPTIONS),
+            rows.targets,
+        ),
+        rows.outputs,
+    )
+    shipped = inference.estimate(one_fold, batch, data.task, 0.9)
     assert dal.validation().estimates[0] == shipped.value
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 import ot
 import pytest
-from scipy import linalg, optimize, special, stats
+from scipy import linalg, optimize, spatial, special, stats
 from sklearn.metrics import f1_score
 
 from mlflow_autoeval.data.outputs import (
+    ENERGY,
     FEATURES,
     LOG_PROBS,
     OWN_ROTATION,
@@ -17,10 +18,12 @@ from mlflow_autoeval.data.outputs import (
 )
 from mlflow_autoeval.estimators import buckets
 from mlflow_autoeval.estimators.dal import class_mix, network
+from mlflow_autoeval.estimators.dal.encoder_opinion import EncoderOpinion
+from mlflow_autoeval.estimators.dal.far_rows import FarRowDetector
 from mlflow_autoeval.estimators.published import cott, fid_net, kcfca
 from mlflow_autoeval.estimators.published.fid import Fid
 from mlflow_autoeval.estimators.registry import estimator_named
-from mlflow_autoeval.estimators.row_statistics import feature_summary, fit_temperature
+from mlflow_autoeval.estimators.row_statistics import feature_summary, fit_temperature, is_correct
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
 from mlflow_autoeval.tasks.classification.metrics import Accuracy, MacroF1
@@ -55,6 +58,58 @@ def test_confidence_and_entropy():
     assert score("entropy", outputs(p), outputs(p)) == pytest.approx(
         stats.entropy(p, axis=1).mean()
     )
+
+
+def of_logits(logits):
+    return outputs(special.softmax(logits, 1), **{ENERGY: -special.logsumexp(logits, 1)})
+
+
+def test_mde_by_hand():
+    batch = of_logits(np.log([[0.5, 0.5], [1, 3]]))  # energies of 0 and -ln 4
+    assert score("mde", batch, batch) == pytest.approx(np.log((1 + 1 / 4) / 2) + np.log(4) / 2)
+
+
+def test_mano_expands_mild_logits_and_takes_the_softmax_of_sharp_ones():
+    mild, sharp = of_logits(np.array([[0.0, 1, 2]])), of_logits(np.array([[0.0, 1, 20]]))
+    shares = np.array([0, 1.5, 4]) / 5.5  # 1 + z + z^2 / 2, less its least
+    assert score("mano", mild, mild) == pytest.approx(np.mean(shares**4) ** 0.25)
+    by_softmax = np.mean(special.softmax([0, 1, 2]) ** 4) ** 0.25
+    assert score("mano", sharp, mild) == pytest.approx(by_softmax)
+    assert score("mano", outputs(np.exp(mild.log_probs)), mild) == pytest.approx(by_softmax)
+
+
+def test_far_rows_are_set_by_distances_from_the_other_rows():
+    embeddings = np.random.default_rng(0).normal(1, 1, (40, 60))
+    directions = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
+    ridge = directions.var(axis=0).sum() * np.eye(60)
+    distances = []
+    for row in range(40):
+        others = np.delete(directions, row, 0)
+        precision = np.linalg.inv(38 * np.cov(others.T) + ridge)
+        distances.append(spatial.distance.mahalanobis(directions[row], others.mean(0), precision))
+    expected = np.quantile(np.square(distances), 0.9)
+    assert FarRowDetector.fit(embeddings).far == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("mix", [[0.25] * 4, [0.7, 0.3, 0, 0]])
+def test_the_encoders_opinion_sees_through_a_new_sources_offset(seed, mix):
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(0, 0.4, (4, 64))
+
+    def drawn(shares, accuracy):
+        labels = rng.choice(4, 600, p=shares)
+        predicted = (labels + rng.integers(1, 4, 600) * (rng.random(600) > accuracy)) % 4
+        answers = outputs(np.eye(4)[predicted] * 0.6 + 0.1)
+        return centres[labels] + rng.normal(size=(600, 64)), Labelled(answers, labels)
+
+    embeddings, reference = drawn([0.25] * 4, 0.9)
+    opinion = EncoderOpinion.fit(embeddings, reference, is_correct(reference).mean())
+    embeddings, batch = drawn(mix, 0.6)
+    moved = embeddings + rng.normal(0, 0.6, 64)
+    assert opinion.newness(embeddings) < 0.1 and opinion.newness(moved) > 0.8
+    found = opinion.accuracy(opinion.probabilities(moved), batch.outputs.predictions)
+    assert found == pytest.approx(is_correct(batch).mean(), abs=0.05)
 
 
 def test_doc_is_accuracy_plus_the_change_in_confidence():
@@ -224,7 +279,7 @@ def test_balancing_agrees_with_pots_sinkhorn():
 def test_closed_forms_agree_with_the_metric_on_drawn_targets(seed):
     p = random_probabilities(seed, 4000)
     batch = outputs(p)
-    distribution = ClassDistribution.of("abcd", batch.predictions, p.max(1), p[:1000])
+    distribution = ClassDistribution.of("abcd", batch.predictions, p.max(1), p[:1000], seed / 10)
     for metric in (Accuracy(), MacroF1()):
         by_draws = Metric.expected(metric, distribution, batch)
         assert metric.expected(distribution, batch) == pytest.approx(by_draws, abs=0.005)
@@ -262,7 +317,8 @@ def test_the_confusion_matrix_and_per_class_metrics_by_hand():
 def test_scores_ignore_row_order(name, seed):
     rng = np.random.default_rng(seed)
     reference, batch = (
-        outputs(random_probabilities(seed + n, n), rng.normal(size=(n, 5))) for n in (90, 70)
+        outputs(random_probabilities(seed + n, n), rng.normal(size=(n, 5)), energy=rng.random(n))
+        for n in (90, 70)
     )
     labels = np.where(rng.random(90) < 0.8, reference.predictions, 0)
     shuffled = batch.take(rng.permutation(70))

@@ -154,7 +154,7 @@ def test_no_reference_row_can_be_recovered_from_a_regressor(store, columns):
     frame["doctor"] = frame.name.astype("category")
     labels = rows[:, 0] + rng.normal(0, 0.5, 50) > 0
     info = autoeval.fit_regressor(
-        lambda batch: batch.x0.fillna(0).to_numpy() * 2,
+        lambda batch: batch.iloc[:, :columns].fillna(0).to_numpy() @ [2, *[0.01] * (columns - 1)],
         (frame, labels),
         evaluators=["dal", "fid", "kcfca"],
         **QUICK,

@@ -13,12 +13,15 @@ from mlflow_autoeval.errors import AutoEvalError, listing
 # A view is an array with an entry for each row. Asking for PREDICTIONS runs the model.
 PREDICTIONS = "predictions"  # what the model answered, in the form of the task's targets
 LOG_PROBS = "log_probs"  # (N, K): its class scores
+ENERGY = "energy"  # (N,): minus the log-sum-exp of its logits, which LOG_PROBS has lost
 FEATURES = "features"  # (N, D): the input of the last layer, or a table's encoded columns
 ROTATED = "rotated"  # (N, 4, D): features of the image turned by 0, 90, 180 and 270 degrees
 OWN_ROTATION = "own_rotation"  # (N, 4, 4): the model's own rotation head on those four turns
 REALIGNED = "realigned"  # the model's scores once the batch is matched to the reference
 DESCRIPTOR = "descriptor"  # (N, H): what the input looks like, without asking the model
 TONE = "tone"  # (N, 5): brightness, contrast and the like, which the descriptor ignores
+EMBEDDING = "embedding"  # (N, E): the encoder's, of fewer rows still, and kept apart from the rest
+KEYS = "keys"  # a hash of each row's content
 SAMPLED_VIEWS = frozenset({REALIGNED, DESCRIPTOR, TONE})  # computed on a bounded sample only
 
 SCORE_NAMES = (

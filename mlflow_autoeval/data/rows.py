@@ -66,6 +66,10 @@ class InputFormat(ABC):
     def is_feature(self, column: str) -> bool:
         return False
 
+    def most_moved(self, squared_gaps: np.ndarray) -> str | None:
+        """In words, the part of a row whose movement matters most, given each feature's."""
+        return None
+
     def files_named_in(self, collection: Collection) -> Iterable[Any]:
         """The paths that reading these rows would open."""
         return ()

@@ -24,7 +24,7 @@ class Estimate:
     """Of the task's leading metric. With a `distribution`, all its other metrics follow.
 
     `unfamiliar` says why the batch is unlike every meta-set, and `looks_like` names the shifts
-    that it shows most signs of.
+    that it shows most signs of. `remarks` are sentences for the report.
     """
 
     value: float
@@ -34,6 +34,7 @@ class Estimate:
     statistics: Mapping[str, float] = field(default_factory=dict)
     distribution: TargetDistribution | None = None
     looks_like: Sequence[str] = ()
+    remarks: Sequence[str] = ()
     report_section: ReportSection | None = None
 
     def figures(self, metric: Metric) -> dict[str, float]:

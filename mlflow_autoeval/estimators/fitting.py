@@ -4,8 +4,14 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mlflow_autoeval.data.outputs import EMBEDDING
 from mlflow_autoeval.estimators.estimator import FitData
-from mlflow_autoeval.estimators.registry import check_usable, estimator_named, needed_views
+from mlflow_autoeval.estimators.registry import (
+    check_usable,
+    estimator_named,
+    needed_views,
+    use_an_encoder,
+)
 from mlflow_autoeval.estimators.regressor import Regressor
 from mlflow_autoeval.modalities.registry import modality_of, runner_for
 from mlflow_autoeval.models.model import Model
@@ -13,7 +19,7 @@ from mlflow_autoeval.options import Options
 from mlflow_autoeval.pipeline.behaviour import observe_behaviour
 from mlflow_autoeval.pipeline.measuring import Measurements, measure, prepare_passes
 from mlflow_autoeval.pipeline.passes import Passes
-from mlflow_autoeval.pipeline.reference import Reference
+from mlflow_autoeval.pipeline.reference import Reference, sample_model
 
 _logger = logging.getLogger(__name__)
 PRECISION_TOLERANCE = 0.003
@@ -23,7 +29,9 @@ _PRECISION_CHECK_ROWS = 500
 def fit(
     model: Model, reference: Reference, evaluators: Sequence[str], options: Options
 ) -> Regressor:
-    matched, passes = prepare_passes(model, reference, options)
+    with_encoder = use_an_encoder(evaluators)
+    matched, passes = prepare_passes(model, reference, options, with_encoder=with_encoder)
+    passes.encoding.warn_if_absent()
     measured = measure_for(evaluators, passes, matched, options)
     regressor = learn(passes, matched, measured, evaluators, options)
     if not regressor.setup.reduced_precision:
@@ -36,13 +44,14 @@ def fit(
 
 
 def offered_views(model: Model, reference: Reference, options: Options) -> frozenset[str]:
-    return runner_for(model, reference.rows, options).views | reference.task.views
+    task = reference.matched(sample_model(model, reference.rows, options)).task
+    return runner_for(model, reference.rows, options).views | task.views
 
 
 def measure_for(
     evaluators: Sequence[str], passes: Passes, reference: Reference, options: Options
 ) -> Measurements:
-    offered = passes.worker.runner.views
+    offered = passes.views
     check_usable(evaluators, offered | reference.task.views, reference.rows.format.kind)
     views = needed_views(evaluators, offered)
     with_training_rows = any(estimator_named(name).uses_training_rows for name in evaluators)
@@ -61,7 +70,7 @@ def learn(
     return Regressor(
         format=reference.rows.format,
         setup=passes.worker.setup,
-        views=needed_views(evaluators, runner.views),
+        views=needed_views(evaluators, passes.views),
         options=options.of_stage("fit") | {"backgrounds": options.backgrounds is not None},
         reference_metrics=measured.reference_metrics,
         reference_rows=len(reference.rows),
@@ -70,6 +79,8 @@ def learn(
         estimators={name: data.fitted(estimator_named(name)) for name in evaluators},
         behaviour=observe_behaviour(runner, reference.task),
         refused_shifts=measured.refused_shifts,
+        encoder=passes.encoding.encoder,
+        encoder_absence=passes.encoding.absence,
     )
 
 
@@ -77,7 +88,7 @@ def _precision_change(
     regressor: Regressor, passes: Passes, reference: Reference, evaluator: str
 ) -> float:
     rows = reference.rows.subset(slice(_PRECISION_CHECK_ROWS))
-    views = regressor.views_for([evaluator])
+    views = regressor.views_for([evaluator]) - {EMBEDDING}
     reduced, full = (
         regressor.estimate(evaluator, each.over_batch(rows, views), 0.9).value
         for each in (passes, passes.at_full_precision())

@@ -7,7 +7,7 @@ from scipy.special import ndtri
 def accuracy_interval(
     estimate: float,
     shift_variance: float,
-    rows: int,
+    rows: float,
     level: float,
     row_variance: float | None = None,
     unseen: tuple[float, float] = (0, 0),

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pkgutil import resolve_name
 
-from mlflow_autoeval.data.outputs import LOG_PROBS, ROTATED
+from mlflow_autoeval.data.outputs import EMBEDDING, ENERGY, LOG_PROBS, ROTATED
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.estimators.estimator import Estimator
 from mlflow_autoeval.evaluator_names import EVALUATORS
 
-_IN_WORDS = {ROTATED: "images and a torch model", LOG_PROBS: "class scores"}
+_IN_WORDS = {ROTATED: "images and a torch model", LOG_PROBS: "class scores", ENERGY: "logits"}
 
 
 def estimator_named(name: str) -> type[Estimator]:
@@ -18,6 +18,10 @@ def estimator_named(name: str) -> type[Estimator]:
 def needed_views(evaluators: Iterable[str], offered: frozenset[str]) -> frozenset[str]:
     estimators = map(estimator_named, evaluators)
     return offered & {view for each in estimators for view in each.needs | each.uses}
+
+
+def use_an_encoder(evaluators: Iterable[str]) -> bool:
+    return bool(needed_views(evaluators, frozenset({EMBEDDING})))
 
 
 def usable_evaluators(offered: frozenset[str]) -> list[str]:

@@ -8,11 +8,12 @@ from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.estimators.estimator import Estimate, Estimator
 from mlflow_autoeval.estimators.registry import needed_views
 from mlflow_autoeval.modalities.runner import Setup
+from mlflow_autoeval.models.encoder import Encoder
 from mlflow_autoeval.pipeline.behaviour import Behaviour
 from mlflow_autoeval.pipeline.passes import Observed
 from mlflow_autoeval.tasks.task import Task
 
-ALGORITHM_VERSION = 2  # raise it when a fit would come out differently, so that none is reused
+ALGORITHM_VERSION = 3  # raise it when a fit would come out differently, so that none is reused
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Regressor:
     precision_change: float | None = None
     behaviour: Behaviour | None = None
     refused_shifts: Sequence[str] = ()
+    encoder: Encoder | None = None
+    encoder_absence: str | None = None  # why there is none, though one was wanted
     algorithm_version: int = ALGORITHM_VERSION
 
     @property

@@ -1,9 +1,10 @@
 """Statistics of class scores, features and labels that several methods share."""
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize_scalar
 
-from mlflow_autoeval.data.outputs import LOG_PROBS, Labelled, Outputs
+from mlflow_autoeval.data.outputs import KEYS, LOG_PROBS, Labelled, Outputs
 from mlflow_autoeval.tasks.classification.labels import OTHER
 
 _TEMPERATURE_VALUES = 2_000_000
@@ -37,6 +38,14 @@ def feature_summary(outputs: Outputs) -> np.ndarray:
         return z.mean(axis=1) + z.max(axis=1) + z.min(axis=1)
 
     return outputs.map_chunks(summary)
+
+
+def mean_copies(outputs: Outputs) -> float:
+    """How often a row typically occurs, itself included."""
+    if KEYS not in outputs:
+        return 1.0
+    counts = pd.Series(outputs.arrays[KEYS]).value_counts(sort=False).to_numpy(float)
+    return float(counts @ counts / len(outputs))
 
 
 def is_correct(labelled: Labelled) -> np.ndarray:

@@ -1,7 +1,9 @@
 """What a kind of input must say: how to recognise it, run a model on it, and shift it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,12 @@ from mlflow_autoeval.data.rows import InputFormat, Rows
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.modalities.runner import Runner
 from mlflow_autoeval.modalities.shift import Shift
+from mlflow_autoeval.models.encoder import Encoder
 from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.options import Options
+from mlflow_autoeval.tasks.task import Task
+
+Embed = Callable[[Rows], np.ndarray]
 
 
 class Modality(ABC):
@@ -20,9 +26,7 @@ class Modality(ABC):
     format: type[InputFormat]
     rows_are_cheap = False  # to run the model on, so that samples and meta-sets can be larger
     may_refuse_shifts = False  # as a linear model refuses missing values
-    # Whether a change in such inputs is often a change in the world, and no damage.
-    moves_with_the_world = False
-    shows_inputs = True
+    default_encoder: Encoder | None = None  # a kind that has one also has an `embedder`
 
     @abstractmethod
     def infer(self, collection: Collection, model: Model, options: Options) -> InputFormat | None:
@@ -35,6 +39,14 @@ class Modality(ABC):
     def runner(self, rows: Rows, model: Model, options: Options) -> Runner:
         return Runner(rows.format, model.on_arrays(rows.subset(slice(4)).batch(), options))
 
+    def as_the_model_sees(self, rows: Rows, runner: Runner, task: Task) -> InputFormat:
+        """The reference's format, with how far the model goes by each part of a row."""
+        return rows.format
+
+    def embedder(self, folder: Path, device: Any) -> Embed:
+        """The pretrained encoder in a folder, on a torch device."""
+        raise NotImplementedError
+
     def all_shifts(self) -> Mapping[str, Shift]:
         return self.shifts()
 
@@ -44,12 +56,4 @@ class Modality(ABC):
 
     def shift_assets(self, options: Options) -> np.ndarray | None:
         """Anything of the user's that shifts draw on."""
-        return None
-
-    def concept_drift(self, squared_gaps: np.ndarray) -> float | None:
-        """How far a fraction such as accuracy may fall unseen, as a standard deviation.
-
-        Where inputs have moved, their relation to the target may have moved too. `squared_gaps`
-        is the movement of each described input's mean. None where that tells nothing.
-        """
         return None

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mlflow_autoeval.data.outputs import Outputs
+from mlflow_autoeval.data.outputs import KEYS, Outputs
 from mlflow_autoeval.data.rows import Batch, Rows
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.modalities.runner import Runner, Setup
 from mlflow_autoeval.pipeline.meta_set import MetaSet
 
-KEYS = "keys"  # a view of each row's content hash
 TARGETS = "targets"  # a view of a meta-set's targets, after its shifts
 
 

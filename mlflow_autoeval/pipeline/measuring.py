@@ -6,18 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlflow_autoeval.data.outputs import FEATURES, REALIGNED, Labelled, Outputs
+from mlflow_autoeval.data.outputs import FEATURES, KEYS, REALIGNED, Labelled, Outputs
 from mlflow_autoeval.errors import AutoEvalError, is_outage, warn
 from mlflow_autoeval.modalities.registry import modality_of, runner_for, shift_assets
 from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.pipeline import recipes
+from mlflow_autoeval.pipeline.encoding import open_encoder, wanted_encoder
 from mlflow_autoeval.pipeline.engines import Worker
 from mlflow_autoeval.pipeline.meta_set import MetaSet
 from mlflow_autoeval.pipeline.passes import Passes
 from mlflow_autoeval.pipeline.reference import Reference, sample_model
 
 _logger = logging.getLogger(__name__)
+_ENCODER_ROWS = (1000, 8000)
+_ENCODER_ROWS_OF_A_STRATUM = 10
 _MOST_META_SET_ROWS = 20_000_000
 
 
@@ -26,6 +29,7 @@ class Measurements:
     """Everything that a fit needs from the model. `sets` holds each meta-set's outputs.
 
     `source` is the training data's outputs where the user gave it, or else the reference's.
+    `embeddings` are of the reference's first rows.
     """
 
     reference: Labelled
@@ -34,10 +38,11 @@ class Measurements:
     meta_sets: Sequence[MetaSet]
     sets: Sequence[Labelled]
     refused_shifts: Sequence[str] = ()
+    embeddings: np.ndarray | None = None
 
 
 def prepare_passes(
-    model: Model, reference: Reference, options: Options
+    model: Model, reference: Reference, options: Options, *, with_encoder: bool = False
 ) -> tuple[Reference, Passes]:
     """The reference as matched to the model, and the way to run that."""
     count, size = recipes.budget(options, modality_of(reference.rows), len(reference.rows))
@@ -49,9 +54,14 @@ def prepare_passes(
     reference = reference.for_regressor(options.id_column)
     reference = reference.matched(sample_model(model, reference.rows, options))
     runner = runner_for(model, reference.rows, options)
+    as_seen = modality_of(reference.rows).as_the_model_sees(reference.rows, runner, reference.task)
+    reference = reference.in_format(as_seen)
+    runner = runner_for(model, reference.rows, options)
     sample = reference.rows.subset(slice(256)).batch()
     setup = runner.calibrate(sample, reference.task, exact=options.precision == "float32")
-    return reference, Passes(Worker(runner, setup, shift_assets(options)), options.engine)
+    wanted = wanted_encoder(reference.rows.format.kind, options) if with_encoder else None
+    encoding = open_encoder(wanted, reference.rows, options)
+    return reference, Passes(Worker(runner, setup, shift_assets(options)), options.engine, encoding)
 
 
 def measure(
@@ -65,7 +75,8 @@ def measure(
     task = reference.task
     refused = _refused_shifts(passes, reference)
     meta_sets = _draw(passes, reference, refused, options)
-    outputs = passes.over_rows(reference.rows, views - {REALIGNED} | task.views, "Reference")
+    reference_views = views - {REALIGNED} | task.views | {KEYS}
+    outputs = passes.over_rows(reference.rows, reference_views, "Reference")
     metrics = task.measure(reference.targets, passes.exact_outputs(reference.rows, outputs))
     if metrics[task.metric.name] == max(task.metric.bounds, key=task.metric.as_gain):
         warn(
@@ -77,7 +88,10 @@ def measure(
         source = passes.over_rows(reference.training_rows, task.views | {FEATURES}, "Source")
     sets = passes.over_meta_sets(reference, meta_sets, views, "Meta-sets")
     labelled = Labelled(outputs, reference.targets)
-    return Measurements(labelled, source, metrics, meta_sets, sets, refused)
+    strata = task.strata(reference.targets).max() + 1
+    encoded = np.clip(_ENCODER_ROWS_OF_A_STRATUM * strata, *_ENCODER_ROWS)
+    embeddings = passes.embeddings(reference.rows.subset(slice(encoded)), views)
+    return Measurements(labelled, source, metrics, meta_sets, sets, refused, embeddings)
 
 
 def _draw(

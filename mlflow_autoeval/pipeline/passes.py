@@ -7,23 +7,33 @@ from itertools import islice
 import numpy as np
 from tqdm.auto import tqdm
 
-from mlflow_autoeval.data.outputs import PREDICTIONS, SAMPLED_VIEWS, Labelled, Outputs
+from mlflow_autoeval.data.outputs import (
+    EMBEDDING,
+    KEYS,
+    PREDICTIONS,
+    SAMPLED_VIEWS,
+    Labelled,
+    Outputs,
+)
 from mlflow_autoeval.data.rows import Rows, content_order
-from mlflow_autoeval.pipeline.engines import ENGINES, KEYS, TARGETS, Job, Worker
+from mlflow_autoeval.pipeline.encoding import Encoding
+from mlflow_autoeval.pipeline.engines import ENGINES, TARGETS, Job, Worker
 from mlflow_autoeval.pipeline.meta_set import MetaSet
 from mlflow_autoeval.pipeline.reference import Reference
 
 VIEW_SAMPLE_ROWS = 1000
+ENCODER_SAMPLE_ROWS = 512
 _CLOSE_CALL = 0.5  # a margin that reduced precision cannot close
 
 
 @dataclass(frozen=True)
 class Observed:
-    """A batch in content order. `sampled` holds the extra views of its first rows."""
+    """A batch in content order. `sampled` and `embeddings` are each of its first rows."""
 
     rows: Rows
     outputs: Outputs
     sampled: Outputs | None = None
+    embeddings: np.ndarray | None = None
 
     @property
     def sample(self) -> Outputs | None:
@@ -36,6 +46,17 @@ class Observed:
 class Passes:
     worker: Worker
     engine: str = "local"
+    encoding: Encoding = Encoding()
+
+    @property
+    def views(self) -> frozenset[str]:
+        """Those on offer, beside the task's own."""
+        views = self.worker.runner.views
+        return views | {EMBEDDING} if self.encoding.embed else views
+
+    def embeddings(self, rows: Rows, views: frozenset[str]) -> np.ndarray | None:
+        """On this machine, whatever the engine."""
+        return self.encoding.embed(rows) if self.encoding.embed and EMBEDDING in views else None
 
     def at_full_precision(self) -> "Passes":
         setup = replace(self.worker.setup, reduced_precision=False)
@@ -49,7 +70,7 @@ class Passes:
         found = self.over_rows(
             rows, views - SAMPLED_VIEWS | {PREDICTIONS, KEYS}, "Running the model"
         )
-        order = content_order(np.asarray(found.arrays.pop(KEYS)))
+        order = content_order(np.asarray(found.arrays[KEYS]))
         return self.narrowed(Observed(rows, found), order, views)
 
     def narrowed(self, observed: Observed, kept: np.ndarray, views: frozenset[str]) -> Observed:
@@ -60,7 +81,8 @@ class Passes:
         if views & SAMPLED_VIEWS:
             sample = rows.subset(slice(VIEW_SAMPLE_ROWS))
             sampled = self.over_rows(sample, views & SAMPLED_VIEWS, "Taking a second look")
-        return Observed(rows, Outputs.join(parts), sampled)
+        embeddings = self.embeddings(rows.subset(slice(ENCODER_SAMPLE_ROWS)), views)
+        return Observed(rows, Outputs.join(parts), sampled, embeddings)
 
     def over_meta_sets(
         self, reference: Reference, meta_sets: Sequence[MetaSet], views: frozenset[str], label: str

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mlflow_autoeval.data.collection import find_name, short_digest
 from mlflow_autoeval.data.containers import collect
-from mlflow_autoeval.data.rows import Rows, content_order
+from mlflow_autoeval.data.rows import InputFormat, Rows, content_order
 from mlflow_autoeval.data.spool import Spool
 from mlflow_autoeval.data.targets import split_labels
 from mlflow_autoeval.errors import is_outage
@@ -39,7 +39,9 @@ class Reference:
 
     def for_regressor(self, id_column: str | None) -> "Reference":
         """The same rows, under the format that the regressor will store."""
-        shared = self.rows.format.for_regressor(self.rows, id_column)
+        return self.in_format(self.rows.format.for_regressor(self.rows, id_column))
+
+    def in_format(self, shared: InputFormat) -> "Reference":
         training_rows = self.training_rows and replace(self.training_rows, format=shared)
         return replace(self, rows=replace(self.rows, format=shared), training_rows=training_rows)
 

@@ -1,4 +1,4 @@
-"""Format 1, rearranged as the present format. Its numbers mean what they meant."""
+"""Format 1, rearranged as the present format. The numbers that are kept mean what they meant."""
 
 import re
 from typing import Any
@@ -31,8 +31,7 @@ _RENAMED_IN_DAL = {
     r"^set_positions$": "sets/mean_confidences",
     r"^(confidence|feature)/": r"reference/\1_buckets/",
     r"^reference_": "reference/",
-    r"^input_mean$": "reference/input_mean",
-    r"^outclasses_witness$": "reference/is_strong_model",
+    r"^input_mean$": "reference/inputs/means",
     r"^": "state/",
 }
 _RENAMED_IN_PUBLISHED = {r"^sizes$": "sets/sizes", r"^set_": "sets/"}
@@ -42,6 +41,8 @@ _RENAMED = {
     "dal-c": _RENAMED_IN_BUCKET_METHODS,
     "dal-f": _RENAMED_IN_BUCKET_METHODS,
 }
+_MEMBERS_WITHOUT_STACKER = 5
+_STACKED_SIGNALS = 6
 _FIRST_NEIGHBOURS = 10  # single rows, where later fits have a few prototypes
 
 
@@ -65,6 +66,8 @@ def migrated_regressor(manifest: Manifest, arrays: Arrays) -> tuple[Manifest, Ar
         "task": task,
         "behaviour": None,
         "refused_shifts": [],
+        "encoder": None,
+        "encoder_absence": None,
         "reference_metrics": {"accuracy": manifest["reference_accuracy"]},
         "set_values": arrays[f"{manifest['evaluators'][0]}/set_accuracies"].tolist(),
     }
@@ -72,10 +75,37 @@ def migrated_regressor(manifest: Manifest, arrays: Arrays) -> tuple[Manifest, Ar
     if "dal" in manifest["evaluators"]:
         renamed["dal/held_out/estimates"] = arrays["dal/held_out"]
         renamed["dal/held_out/truths"] = arrays["dal/set_accuracies"]
+        renamed["dal/state/reference/underconfidence"] = np.array(0.0)
+        # It was not measured. Equal columns or scores are taken for chance, and others for copies.
+        recur = manifest["input"]["kind"] in ("table", "scores")
+        renamed["dal/state/reference/collision_rate"] = np.array(float(recur))
+    if "dal/state/folds/0/stacker/hidden_weights" in renamed:
+        renamed |= _without_stacker(renamed)
     for fold in (0, 1):
         if f"dal/half{fold}/bank" in arrays:
             renamed[f"dal/state/folds/{fold}/features/neighbours"] = np.array(_FIRST_NEIGHBOURS)
     return manifest | added, renamed
+
+
+def _without_stacker(arrays: Arrays) -> Arrays:
+    """The ensemble's members that never saw its signals, and so answer exactly as they did."""
+    ensemble = "dal/state/ensemble/"
+    detector = "dal/state/novelty_detector/"
+    has_features = "dal/state/folds/0/features/prototypes" in arrays
+    after, of_group, distances = (7, 5, 4) if has_features else (2, 4, 1)
+
+    def stacked(end: int) -> np.ndarray:
+        """Their places, among the rows' signals or their means, which stop at `end`."""
+        return np.arange(end - after - _STACKED_SIGNALS, end - after)
+
+    kept = {k: v[:_MEMBERS_WITHOUT_STACKER] for k, v in arrays.items() if k.startswith(ensemble)}
+    weights = kept[f"{ensemble}hidden_weights"]
+    width = weights.shape[1]
+    inputs = [*stacked((width - of_group) // 2), *stacked(width)]
+    kept[f"{ensemble}hidden_weights"] = np.delete(weights, inputs, axis=1)
+    for name in (f"{detector}profiles", f"{detector}scale"):
+        kept[name] = np.delete(arrays[name], stacked(arrays[name].shape[-1] - distances), axis=-1)
+    return kept
 
 
 def _renamed(name: str) -> str:

@@ -10,10 +10,11 @@ from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.estimators.registry import estimator_named
 from mlflow_autoeval.estimators.regressor import ALGORITHM_VERSION, Regressor
 from mlflow_autoeval.modalities.runner import Setup
+from mlflow_autoeval.models.encoder import Encoder
 from mlflow_autoeval.storage.descriptions import described, format_and_task
 from mlflow_autoeval.storage.manifest import listed_file, opened_manifest, write_manifest
 from mlflow_autoeval.storage.migrations import migrated_regressor
-from mlflow_autoeval.storage.typed import from_arrays, to_arrays
+from mlflow_autoeval.storage.typed import from_arrays, from_json, to_arrays
 
 # The algorithms whose fitted state the present estimators still run as it was meant.
 RUNNABLE_ALGORITHMS = (1, ALGORITHM_VERSION)
@@ -40,6 +41,8 @@ def save_regressor(regressor: Regressor, origin: Origin, folder: Path) -> None:
         **described(regressor.format, regressor.task),
         "behaviour": regressor.behaviour,
         "refused_shifts": list(regressor.refused_shifts),
+        "encoder": regressor.encoder and asdict(regressor.encoder),
+        "encoder_absence": regressor.encoder_absence,
         "precision": regressor.setup.precision,
         "precision_change": regressor.precision_change,
         "views": sorted(regressor.views),
@@ -76,6 +79,8 @@ def load_regressor(folder: Path, name: str) -> tuple[Regressor, Origin]:
             precision_change=manifest["precision_change"],
             behaviour=manifest["behaviour"],
             refused_shifts=manifest["refused_shifts"],
+            encoder=from_json(Encoder, manifest["encoder"]),
+            encoder_absence=manifest["encoder_absence"],
             algorithm_version=manifest["algorithm_version"],
         )
         return regressor, Origin(**manifest["origin"])

@@ -36,7 +36,6 @@ class Task(ABC):
 
     name: ClassVar[str]
     metrics: ClassVar[Sequence[Metric]]
-    views: ClassVar[frozenset[str]] = frozenset({PREDICTIONS})
     score_view: ClassVar[str] = PREDICTIONS
 
     @classmethod
@@ -66,6 +65,10 @@ class Task(ABC):
     def mismatch(self, options: Options) -> str | None:
         """What it was matched for, if a call's options ask for something else."""
         return None
+
+    @property
+    def views(self) -> frozenset[str]:
+        return frozenset({PREDICTIONS, self.score_view})
 
     @property
     def metric(self) -> Metric:

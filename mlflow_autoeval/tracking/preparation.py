@@ -107,7 +107,7 @@ def _check_suits(
         )
     if missing := [name for name in options if name not in regressor.estimators]:
         raise AutoEvalError(
-            f"{subject} holds {listing(regressor.estimators, 13)}, but not {listing(missing)}. "
+            f"{subject} holds {listing(regressor.estimators, 20)}, but not {listing(missing)}. "
             "Fit one with those evaluators."
         )
     if fitted_for := regressor.task.mismatch(shared):

@@ -19,10 +19,13 @@ from mlflow_autoeval.data.collection import loosely, short_digest
 from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.estimators.fitting import fit
+from mlflow_autoeval.estimators.registry import use_an_encoder
 from mlflow_autoeval.estimators.regressor import ALGORITHM_VERSION, Regressor
 from mlflow_autoeval.evaluator_names import checked_evaluators
 from mlflow_autoeval.modalities.registry import shift_assets
+from mlflow_autoeval.models.encoder import EncoderUnavailableError
 from mlflow_autoeval.options import Options
+from mlflow_autoeval.pipeline.encoding import wanted_encoder
 from mlflow_autoeval.report.pages import regressor_page
 from mlflow_autoeval.storage.regressor import Origin, load_regressor, save_regressor
 from mlflow_autoeval.tracking.caller_state import unnoticed_fit, untouched_random_state
@@ -128,6 +131,7 @@ def fit_and_log(
                 "autoeval.key": _reuse_key(tracked, reference, options, ignored),
                 "autoeval.evaluators": ",".join(evaluators),
                 "autoeval.classifier_id": str(tracked.identity),
+                "autoeval.encoder": str(regressor.encoder or "none"),
                 "autoeval.precision": regressor.setup.precision,
             },
         )
@@ -155,8 +159,22 @@ def find_regressors(
             covers = set(evaluators) <= set(found.tags["autoeval.evaluators"].split(","))
             if not (covers and _is_in_use(found)):
                 continue
-            if not _ignored_column(open_regressor(found.model_uri)[0].format, options):
+            regressor = open_regressor(found.model_uri)[0]
+            if _ignored_column(regressor.format, options):
+                continue
+            if not (use_an_encoder(evaluators) and _lacks_the_encoder(regressor, options)):
                 yield found.model_uri
+
+
+def _lacks_the_encoder(regressor: Regressor, options: Options) -> bool:
+    """Whether one can be had now that it was not fitted with, as when the hub is back."""
+    wanted = wanted_encoder(regressor.format.kind, options)
+    if wanted is None or wanted == regressor.encoder:
+        return False
+    try:
+        return wanted.located()[0] != regressor.encoder
+    except EncoderUnavailableError:
+        return False
 
 
 def _ignored_column(input_format: InputFormat, options: Options) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlflow_autoeval.data.collection import Collection
+from mlflow_autoeval.data.outputs import EMBEDDING
 from mlflow_autoeval.data.rows import Rows
 from mlflow_autoeval.errors import AutoEvalError, listing, warn
 from mlflow_autoeval.estimators.estimator import Estimate
@@ -16,6 +17,7 @@ from mlflow_autoeval.modalities.registry import runner_for
 from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.pipeline.behaviour import behaves_alike, observe_behaviour
+from mlflow_autoeval.pipeline.encoding import open_encoder
 from mlflow_autoeval.pipeline.engines import Worker
 from mlflow_autoeval.pipeline.passes import Observed, Passes
 from mlflow_autoeval.workflows.actual import Actual
@@ -41,12 +43,15 @@ class Assessor:
             next(iter(options.values())), feature_layer=regressor.options["feature_layer"]
         )
         runner = runner_for(model, rows, shared)
-        if lacking := regressor.views_for(options) - runner.views:
+        views = regressor.views_for(options)
+        if lacking := views - runner.views - {EMBEDDING}:
             raise AutoEvalError(
                 f"The regressor was fitted with the model's {listing(lacking)}, which it does not "
                 "give here. Use the same torch version and env_manager='local', or fit again."
             )
-        return cls(regressor, Passes(Worker(runner, regressor.setup), shared.engine), options)
+        encoding = open_encoder(regressor.encoder if EMBEDDING in views else None, rows, shared)
+        passes = Passes(Worker(runner, regressor.setup), shared.engine, encoding)
+        return cls(regressor, passes, options)
 
     @property
     def views(self) -> frozenset[str]:
@@ -60,6 +65,7 @@ class Assessor:
         return behaves_alike(self.regressor.behaviour, present)
 
     def observe(self, rows: Rows) -> Observed:
+        self.passes.encoding.warn_if_absent()
         return self.passes.over_batch(rows, self.views)
 
     def reusable_pass(self, earlier: Iterable[Assessment]) -> Observed | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 SINKHORN_STEPS = 20
 _EM_STEPS = 15
-_PRIOR_ROWS = 5  # by which the reference's mix steadies a small batch's
+PRIOR_ROWS = 5  # by which the reference's mix steadies a small batch's
 
 
 def balanced(probabilities: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -21,8 +21,8 @@ def under_own_mix(probabilities: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Under the batch's own class mix, found by expectation maximisation."""
     weights = np.ones_like(prior)
     for _ in range(_EM_STEPS):
-        totals = _class_totals(probabilities, weights) + _PRIOR_ROWS * prior
-        weights = totals / (len(probabilities) + _PRIOR_ROWS) / prior
+        totals = _class_totals(probabilities, weights) + PRIOR_ROWS * prior
+        weights = totals / (len(probabilities) + PRIOR_ROWS) / prior
     return _reweighted(probabilities, weights)
 
 

@@ -37,7 +37,6 @@ def fit_ensemble(
     scales[:, np.isin(families, list(without))] = 0
     if "auxiliary" in families:
         scales[: settings.PLAIN_MEMBERS, np.isin(families, settings.TRAINED_FAMILIES)] = 0
-    scales[: settings.MEMBERS_WITHOUT_STACKER, families == "stacked"] = 0
     weights = [np.where(hidden_from(each.set_number), 1e-9, each.weight) for each in examples]
     sizes = [len(each.correct) for each in examples]
     steps = int(np.clip(sum(sizes) // 20, 200, settings.MEMBER.steps))

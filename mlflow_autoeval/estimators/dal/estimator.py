@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from mlflow_autoeval.data.outputs import FEATURES, LOG_PROBS, SAMPLED_VIEWS
+from mlflow_autoeval.data.outputs import EMBEDDING, FEATURES, LOG_PROBS, SAMPLED_VIEWS
 from mlflow_autoeval.estimators.dal import inference, settings, training
+from mlflow_autoeval.estimators.dal.calibration import calibration_for
+from mlflow_autoeval.estimators.dal.evidence import gather
 from mlflow_autoeval.estimators.dal.state import DalState
 from mlflow_autoeval.estimators.estimator import Estimate, Estimator, FitData, Validation
 from mlflow_autoeval.estimators.row_statistics import is_correct
-from mlflow_autoeval.modalities.registry import modality_of
 from mlflow_autoeval.pipeline.passes import Observed
 from mlflow_autoeval.tasks.task import Task
 
@@ -19,7 +20,7 @@ from mlflow_autoeval.tasks.task import Task
 @dataclass(frozen=True)
 class Dal(Estimator):
     needs = frozenset({LOG_PROBS})
-    uses = SAMPLED_VIEWS | {FEATURES}
+    uses = SAMPLED_VIEWS | {FEATURES, EMBEDDING}
 
     state: DalState
     held_out: Validation
@@ -42,17 +43,15 @@ class Dal(Estimator):
         def unseen_estimate(number: int) -> float:
             by_other_fold = replace(state, folds=(state.folds[1 - meta_sets[number].fold],))
             outputs = sets[number].outputs
-            return inference.estimate(
-                by_other_fold, outputs, None, data.task, data.modality, 0.9
-            ).value
+            facts = gather(by_other_fold, outputs, outputs, None).facts
+            return calibration_for(data.modality.format.kind, facts).value(facts)
 
         estimates = np.array([unseen_estimate(number) for number in tested])
         truths = np.array([is_correct(sets[number]).mean() for number in tested])
         return cls(state, Validation(estimates, truths))
 
     def estimate(self, batch: Observed, task: Task, level: float) -> Estimate:
-        modality = modality_of(batch.rows)
-        return inference.estimate(self.state, batch.outputs, batch.sample, task, modality, level)
+        return inference.estimate(self.state, batch, task, level)
 
     def validation(self) -> Validation:
         return self.held_out

@@ -48,7 +48,7 @@ class FeatureSpace:
     prototype_classes: np.ndarray
     neighbours: int
     buckets: Buckets
-    head: Network
+    head: Network | None
 
     @classmethod
     def fit(
@@ -58,25 +58,25 @@ class FeatureSpace:
         options: Options,
         rng: np.random.Generator,
     ) -> "FeatureSpace":
-        """`examples` are the clean and shifted rows that train the head."""
+        """`examples` are the clean and shifted rows that train the head, if it is to have one."""
         classes = fold.outputs.log_probs.shape[1]
         sample = fold.take(slice(max(1500, 5 * classes))).outputs
         projection = Projection.fit(sample.features, 128 if classes <= 100 else 256)
         members = fold.take(slice(max(settings.PROTOTYPE_ROWS, 10 * classes)))
         means, mean_classes = prototypes(projection.directions(members.outputs), members.targets)
-        directions = np.vstack([projection.directions(each.outputs) for each in examples])
-        targets = np.concatenate([each.targets for each in examples])
+        head = None
+        if examples:
+            directions = np.vstack([projection.directions(each.outputs) for each in examples])
+            targets = np.concatenate([each.targets for each in examples])
+            head = network.train(directions, targets, classes, settings.FEATURE_HEAD, rng)
         return cls(
             projection,
             _unit_length(means),
             mean_classes,
             settings.NEIGHBOURS,
             Buckets.fit(feature_summary(sample), options),
-            network.train(directions, targets, classes, settings.FEATURE_HEAD, rng),
+            head,
         )
-
-    def head_proba(self, outputs: Outputs) -> np.ndarray:
-        return self.head.predict_proba(self.projection.directions(outputs))[0]
 
     def votes(self, points: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The share of the nearest prototypes in the predicted class, and the last one's cosine."""

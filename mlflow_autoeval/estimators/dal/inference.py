@@ -1,22 +1,19 @@
 """Estimate with a fitted `dal`."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from mlflow_autoeval.data.outputs import Outputs
+from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.estimators.buckets import bucket_shares
-from mlflow_autoeval.estimators.dal import settings, uncertainty
-from mlflow_autoeval.estimators.dal.ensemble import members_proba
-from mlflow_autoeval.estimators.dal.extension import extend_to_batch
+from mlflow_autoeval.estimators.dal import settings
+from mlflow_autoeval.estimators.dal.calibration import Judgement, calibration_for
+from mlflow_autoeval.estimators.dal.drift import HALF_NEW
+from mlflow_autoeval.estimators.dal.evidence import Evidence, gather
 from mlflow_autoeval.estimators.dal.novelty import Novelty
-from mlflow_autoeval.estimators.dal.opinions import Fold, of_rows
-from mlflow_autoeval.estimators.dal.signals import Signals, group_signals
 from mlflow_autoeval.estimators.dal.state import DalState, ReferenceSummary
 from mlflow_autoeval.estimators.estimator import Estimate
-from mlflow_autoeval.estimators.intervals import accuracy_interval, beyond_noise
 from mlflow_autoeval.estimators.row_statistics import confidence, feature_summary
-from mlflow_autoeval.modalities.modality import Modality
+from mlflow_autoeval.pipeline.passes import Observed
 from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
 from mlflow_autoeval.tasks.classification.task import Classification
 from mlflow_autoeval.tasks.distribution import ReportSection
@@ -25,70 +22,93 @@ from mlflow_autoeval.tasks.task import Task
 _SHOWN_SETS = 500
 
 
-def estimate(
-    state: DalState,
-    outputs: Outputs,
-    sample: Outputs | None,
-    task: Task,
-    modality: Modality,
-    level: float,
-) -> Estimate:
-    """Each fold judges the sample, and their mean is extended to every row."""
+def evidence_in(state: DalState, batch: Observed) -> Evidence:
+    return gather(state, batch.outputs, _sample_of(batch), batch.embeddings)
+
+
+def estimate(state: DalState, batch: Observed, task: Task, level: float) -> Estimate:
     assert isinstance(task, Classification)
-    sample = sample or outputs.take(slice(settings.SAMPLE_ROWS))
-    by_fold = [_in_groups(fold, sample, state.group_rows) for fold in state.folds]
-
-    def mean_over_folds(of_group: Callable[[Signals], np.ndarray]) -> np.ndarray:
-        return np.mean([np.concatenate(list(map(of_group, groups))) for groups in by_fold], axis=0)
-
-    members = mean_over_folds(lambda group: members_proba(state.ensemble, group))
-    calibrated = mean_over_folds(lambda group: group.rows["confidence/probability"])
-    balanced = mean_over_folds(lambda group: group.rows["balanced/probability"])
-    class_proba = mean_over_folds(lambda group: group.class_proba)
-    all_groups = [group for groups in by_fold for group in groups]
-    novelty = state.novelty_detector.novelty(all_groups, min(1, len(sample) / state.group_rows))
-    residuals = state.sets.held_out - state.sets.accuracies
-    local_variance = beyond_noise(residuals, state.sets.sampling_variances, novelty.similarity)
-
-    sample_proba = uncertainty.weighted_mean(members, state.reference)
-    sample_proba = uncertainty.shrunk_to_confidence(
-        sample_proba, calibrated, balanced, local_variance, modality
-    )
-    proba_correct, extension_variance = extend_to_batch(state.folds[0], outputs, sample_proba)
-    distribution = ClassDistribution.of(
-        task.classes, outputs.predictions, proba_correct, class_proba
-    )
-    accuracy = task.metric.expected(distribution, outputs)
-
-    estimates = np.append(members.mean(axis=0), np.full(settings.MEMBERS, sample_proba.mean()))
-    variance = uncertainty.shift_variance(local_variance, estimates, novelty.score, state.reference)
-    lower, upper = accuracy_interval(
-        accuracy,
-        variance + extension_variance,
-        len(outputs),
-        level,
-        row_variance=float(np.mean(proba_correct * (1 - proba_correct))),
-        unseen=uncertainty.unseen_error(accuracy, sample, state.reference, modality),
-    )
+    outputs = batch.outputs
+    evidence = evidence_in(state, batch)
+    facts = evidence.facts
+    calibration = calibration_for(batch.rows.format.kind, facts)
+    judgement = calibration.judge(facts, evidence.near_facts, level)
+    distribution = _distribution(evidence, judgement, outputs, task)
     confidences = confidence(outputs)
+    statistics = _bucket_shifts(state.reference, outputs, confidences)
+    if "encoder" in facts:
+        statistics["estimated_unknown_share"] = distribution.unknown_share
+    novelty = evidence.novelty
     is_extrapolating = novelty.score > settings.EXTRAPOLATING
+    position = float(evidence.proba_correct["confidence"].mean())
     return Estimate(
-        accuracy,
-        lower,
-        upper,
+        judgement.value,
+        judgement.lower,
+        judgement.upper,
         unfamiliar=f"most of all in {novelty.main_cause}" if is_extrapolating else None,
-        statistics=_bucket_shifts(state.reference, outputs, confidences),
+        statistics=statistics,
         distribution=distribution,
-        looks_like=state.resemblance.looks_like(sample),
-        report_section=_report_section(state, confidences, novelty, float(calibrated.mean())),
+        looks_like=state.resemblance.looks_like(_sample_of(batch)),
+        remarks=_remarks(evidence, judgement, batch.rows.format),
+        report_section=_report_section(state, confidences, novelty, position),
     )
 
 
-def _in_groups(fold: Fold, sample: Outputs, size: int) -> Sequence[Signals]:
-    """Groups of about the meta-sets' size, so that a batch's size cannot bias its signals."""
-    opinions = fold.opinions(sample)
-    groups = np.array_split(np.arange(len(sample)), max(1, round(len(sample) / size)))
-    return [group_signals(fold, sample.take(rows), of_rows(opinions, rows)) for rows in groups]
+def _sample_of(batch: Observed) -> Outputs:
+    return batch.sample or batch.outputs.take(slice(settings.SAMPLE_ROWS))
+
+
+def _distribution(
+    evidence: Evidence, judgement: Judgement, outputs: Outputs, task: Classification
+) -> ClassDistribution:
+    """The ensemble's rows, with the encoder's say on those that it saw, scaled to the estimate."""
+    proba_correct = evidence.proba_correct["ensemble"].astype(np.float32)
+    class_proba = evidence.class_proba["ensemble"].copy()
+    unknown_share = judgement.unknown_share
+    known = np.ones(len(outputs), bool)
+    if unknown_share and evidence.far is not None:
+        known[: len(evidence.far)] = ~evidence.far
+    if (seen := evidence.class_proba.get("encoder")) is not None:
+        weight = judgement.weights["encoder"]
+        rows = slice(len(seen))
+        classes = len(task.classes)
+        proba_correct[rows] += weight * (evidence.proba_correct["encoder"] - proba_correct[rows])
+        class_proba[rows] += weight * (seen[:, :classes] - class_proba[rows])
+        # The head has a further class where the reference had rows of none.
+        unknown_share += float(seen[known[rows], classes:].sum() / len(seen))
+    proba_correct[~known] = 0
+    if known.any():
+        proba_correct[known] = _with_mean(proba_correct[known], judgement.value / known.mean())
+    unknown_share = min(unknown_share, 1 - judgement.value)
+    return ClassDistribution.of(
+        task.classes, outputs.predictions, proba_correct, class_proba, unknown_share
+    )
+
+
+def _with_mean(chances: np.ndarray, mean: float) -> np.ndarray:
+    present = chances.mean(dtype=float)
+    if mean < present:
+        return chances * np.float32(mean / present)
+    return 1 - (1 - chances) * np.float32((1 - mean) / max(1 - present, 1e-12))
+
+
+def _remarks(evidence: Evidence, judgement: Judgement, input_format: InputFormat) -> list[str]:
+    remarks = []
+    far_share = evidence.facts.get("far share")
+    if judgement.is_ambiguous:
+        remarks.append(
+            f"{far_share:.0%} of the rows are far from the reference. They may be of no known "
+            "class, or from a new source, and the interval spans both readings."
+        )
+    elif judgement.unknown_share:
+        remarks.append(
+            f"{far_share:.0%} of the rows seem to be of no known class, and count as wrong."
+        )
+    if evidence.facts["drift"] > HALF_NEW and (
+        part := input_format.most_moved(evidence.squared_gaps)
+    ):
+        remarks.append(f"The inputs have moved, most of all {part}.")
+    return remarks
 
 
 def _bucket_shifts(

@@ -32,7 +32,6 @@ class Fold:
     confidence_buckets: Buckets
     features: FeatureSpace | None = None
     auxiliary_classifier: Network | None = None
-    stacker: Network | None = None
 
     @classmethod
     def fit(
@@ -55,7 +54,9 @@ class Fold:
         examples = [rows.take(slice(max(5000, 10 * classes))), *map(in_classes, sets)]
         features = None
         if FEATURES in rows.outputs:
-            features = FeatureSpace.fit(rows, examples, options, rng)
+            # Beside the auxiliary classifier, a head on the model's own features adds nothing.
+            head_examples = () if DESCRIPTOR in rows.outputs else examples
+            features = FeatureSpace.fit(rows, head_examples, options, rng)
         auxiliary = None
         if DESCRIPTOR in rows.outputs:
             inputs = np.vstack([each.outputs.arrays[DESCRIPTOR] for each in examples])
@@ -64,11 +65,16 @@ class Fold:
         prior = (counts / counts.sum()).astype(np.float32)
         return cls(temperature, prior, buckets, features, auxiliary)
 
+    def calibrated_confidence(self, outputs: Outputs) -> np.ndarray:
+        probabilities = softmax(outputs.log_probs / self.temperature)
+        return probabilities[np.arange(len(outputs)), outputs.predictions]
+
     def opinions(self, outputs: Outputs) -> Opinions:
         """Those that do not depend on the rest of the batch, as far as the outputs allow."""
         opinions = {"model": softmax(outputs.log_probs / self.temperature)}
-        if self.features is not None:
-            opinions["head"] = self.features.head_proba(outputs)
+        if self.features is not None and self.features.head is not None:
+            directions = self.features.projection.directions(outputs)
+            opinions["head"] = self.features.head.predict_proba(directions)[0]
         if REALIGNED in outputs:
             opinions["realigned"] = softmax(outputs.arrays[REALIGNED] / self.temperature)
         if DESCRIPTOR in outputs and self.auxiliary_classifier is not None:
@@ -92,26 +98,3 @@ def pooled(opinions: Opinions) -> np.ndarray:
     parts = np.array([each for name, each in opinions.items() if name != superseded])
     smoothing = 0.1 / parts.shape[2]
     return softmax(np.log(parts + smoothing).sum(axis=0) / len(parts) ** 0.5)
-
-
-def fit_stacker(
-    opinions: Sequence[Opinions], targets: np.ndarray, rng: np.random.Generator
-) -> Network | None:
-    """Unlike `pooled`, it learns which classes each opinion falls back on when it fails."""
-    classes = opinions[0]["model"].shape[1]
-    if "auxiliary" not in opinions[0] or classes > settings.MOST_STACKED_CLASSES:
-        return None
-    known = targets != OTHER
-    inputs = np.vstack([_stacker_inputs(each) for each in opinions])
-    return network.train(inputs[known], targets[known], classes, settings.STACKER, rng)
-
-
-def stacked(stacker: Network, opinions: Opinions) -> np.ndarray:
-    return stacker.predict_proba(_stacker_inputs(opinions))[0] + np.float32(1e-6)
-
-
-def _stacker_inputs(opinions: Opinions) -> np.ndarray:
-    rows, classes = opinions["model"].shape
-    certainty = np.array([5 * each.max(axis=1).mean() for each in opinions.values()], np.float32)
-    logs = [np.log(each + 0.03 / classes) for each in opinions.values()]
-    return np.hstack([*logs, np.broadcast_to(certainty, (rows, len(certainty)))])

@@ -11,7 +11,7 @@ import numpy as np
 from mlflow_autoeval.data.outputs import Outputs
 from mlflow_autoeval.estimators.dal.class_mix import balanced, under_own_mix
 from mlflow_autoeval.estimators.dal.feature_space import FeatureSpace
-from mlflow_autoeval.estimators.dal.opinions import Fold, Opinions, pooled, stacked
+from mlflow_autoeval.estimators.dal.opinions import Fold, Opinions, pooled
 from mlflow_autoeval.estimators.row_statistics import confidence, feature_summary
 
 Columns = dict[str, np.ndarray]
@@ -66,15 +66,12 @@ def group_signals(fold: Fold, outputs: Outputs, opinions: Opinions) -> Signals:
     shares = calibrated.mean(axis=0)
     rows = row_signals(fold, outputs, opinions)
     rows |= _support("balanced/", balanced(calibrated, fold.prior), outputs)
-    combined = {"pooled": pooled(opinions)}
-    if fold.stacker is not None:
-        combined["stacked"] = stacked(fold.stacker, opinions)
-    for name, opinion in combined.items():
-        class_proba = under_own_mix(opinion, fold.prior)
-        rows |= _support(f"{name}/", opinion, outputs)
-        rows |= _support(f"{name}/own mix ", class_proba, outputs)
+    combined = pooled(opinions)
+    class_proba = under_own_mix(combined, fold.prior)
+    rows |= _support("pooled/", combined, outputs)
+    rows |= _support("pooled/own mix ", class_proba, outputs)
     smoothing = 0.1 / len(shares)
-    pooled_ratios = (combined["pooled"].mean(axis=0) + smoothing) / (shares + smoothing)
+    pooled_ratios = (combined.mean(axis=0) + smoothing) / (shares + smoothing)
     rows["pooled/share ratio"] = np.log(pooled_ratios)[predictions]
     predicted_shares = np.bincount(predictions)[predictions] / len(predictions)
     rows["class mix/share ratio"] = np.log(predicted_shares / fold.prior[predictions])

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlflow_autoeval.data.outputs import DESCRIPTOR, FEATURES, Outputs
 from mlflow_autoeval.estimators.buckets import Buckets
+from mlflow_autoeval.estimators.dal.drift import InputSummary
+from mlflow_autoeval.estimators.dal.encoder_opinion import EncoderOpinion
+from mlflow_autoeval.estimators.dal.far_rows import FarRowDetector
 from mlflow_autoeval.estimators.dal.network import Network
 from mlflow_autoeval.estimators.dal.novelty import NoveltyDetector
 from mlflow_autoeval.estimators.dal.opinions import Fold
-from mlflow_autoeval.estimators.dal.resemblance import Resemblance
+from mlflow_autoeval.estimators.dal.resemblance import Resemblance, ShiftDirections
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,27 @@ class TrainingSets:
 
 @dataclass(frozen=True)
 class ReferenceSummary:
-    """`variance` is its accuracy's. A strong model is far better than the auxiliary classifier."""
+    """`variance` is its accuracy's, and `underconfidence` its accuracy less its confidence.
+
+    `collision_rate` is the chance that two of its rows are the same.
+    """
 
     accuracy: float
     variance: float
-    input_mean: np.ndarray
-    is_strong_model: bool
+    underconfidence: float
+    collision_rate: float
+    inputs: InputSummary
     confidence_buckets: Buckets
     feature_buckets: Buckets | None = None
+
+
+@dataclass(frozen=True)
+class EncoderState:
+    """All that is there only with an encoder."""
+
+    opinion: EncoderOpinion
+    far_rows: FarRowDetector
+    shift_directions: ShiftDirections
 
 
 @dataclass(frozen=True)
@@ -45,8 +60,4 @@ class DalState:
     resemblance: Resemblance
     sets: TrainingSets
     reference: ReferenceSummary
-
-
-def described_inputs(outputs: Outputs) -> np.ndarray:
-    """The rows as seen without the model, where there is such a view."""
-    return outputs.arrays.get(DESCRIPTOR, outputs.arrays.get(FEATURES, np.zeros((len(outputs), 0))))
+    encoder: EncoderState | None = None

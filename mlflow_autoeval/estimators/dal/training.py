@@ -1,37 +1,43 @@
 """Fit `dal`. Each meta-set is judged by what was learnt from the other fold of the reference."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from mlflow_autoeval.data.outputs import DESCRIPTOR, FEATURES, Labelled
+from mlflow_autoeval.data.outputs import FEATURES, KEYS, Labelled
 from mlflow_autoeval.estimators.buckets import Buckets
 from mlflow_autoeval.estimators.dal import settings
+from mlflow_autoeval.estimators.dal.drift import InputSummary
+from mlflow_autoeval.estimators.dal.encoder_opinion import EncoderOpinion
 from mlflow_autoeval.estimators.dal.ensemble import (
     Example,
     fit_ensemble,
     hidden_from,
     members_proba,
 )
+from mlflow_autoeval.estimators.dal.far_rows import FarRowDetector
 from mlflow_autoeval.estimators.dal.network import Network
 from mlflow_autoeval.estimators.dal.novelty import NoveltyDetector
 from mlflow_autoeval.estimators.dal.opinions import (
     Fold,
-    fit_stacker,
     has_enough_of_each_class,
     of_rows,
 )
-from mlflow_autoeval.estimators.dal.resemblance import Resemblance
+from mlflow_autoeval.estimators.dal.resemblance import Resemblance, ShiftDirections
 from mlflow_autoeval.estimators.dal.signals import group_signals
 from mlflow_autoeval.estimators.dal.state import (
     DalState,
+    EncoderState,
     ReferenceSummary,
     TrainingSets,
-    described_inputs,
 )
 from mlflow_autoeval.estimators.estimator import FitData
-from mlflow_autoeval.estimators.row_statistics import confidence, feature_summary, is_correct
+from mlflow_autoeval.estimators.row_statistics import (
+    confidence,
+    feature_summary,
+    is_correct,
+    mean_copies,
+)
 from mlflow_autoeval.pipeline.meta_set import MetaSet
 from mlflow_autoeval.pipeline.recipes import reference_folds, stratum_weights
 
@@ -48,8 +54,6 @@ def train(
         folds[1 - drawn.fold].opinions(each.outputs)
         for drawn, each in zip(meta_sets, sets, strict=True)
     ]
-    stacker = fit_stacker(opinions, np.concatenate([each.targets for each in sets]), rng)
-    folds = tuple(replace(fold, stacker=stacker) for fold in folds)
 
     def example(number: int, rows: np.ndarray | slice) -> Example:
         part = sets[number].take(rows)
@@ -71,7 +75,8 @@ def train(
         novelty_detector=NoveltyDetector.fit([each.signals for each in whole]),
         resemblance=Resemblance.fit([s.outputs for s in sets], [m.shifts for m in meta_sets]),
         sets=_held_out(ensemble, whole),
-        reference=_summary(data, folds[0]),
+        reference=_summary(data, folds),
+        encoder=_encoder_state(data, sets),
     )
 
 
@@ -116,27 +121,39 @@ def _held_out(ensemble: Network, sets: Sequence[Example]) -> TrainingSets:
     )
 
 
-def _summary(data: FitData, first_fold: Fold) -> ReferenceSummary:
+def _summary(data: FitData, folds: Sequence[Fold]) -> ReferenceSummary:
     outputs = data.measured.reference.outputs
     correct = is_correct(data.measured.reference)
     smoothed = (np.count_nonzero(correct) + 1) / (len(correct) + 2)
     feature_buckets = None
     if FEATURES in outputs:
         feature_buckets = Buckets.fit(feature_summary(outputs), data.options)
+    confidences = [outputs.map_chunks(fold.calibrated_confidence).mean() for fold in folds]
     return ReferenceSummary(
         accuracy=float(correct.mean()),
         variance=smoothed * (1 - smoothed) / len(correct),
-        input_mean=described_inputs(outputs).mean(axis=0),
-        is_strong_model=_is_strong_model(first_fold.auxiliary_classifier, _fold_rows(data, 1)),
+        underconfidence=float(correct.mean() - np.mean(confidences)),
+        collision_rate=(mean_copies(outputs) - 1) / (len(outputs) - 1),
+        inputs=InputSummary.fit(outputs),
         confidence_buckets=Buckets.fit(confidence(outputs), data.options),
         feature_buckets=feature_buckets,
     )
 
 
-def _is_strong_model(auxiliary: Network | None, unseen: Labelled) -> bool:
-    if auxiliary is None:
-        return False
-    guesses = auxiliary.predict_proba(unseen.outputs.arrays[DESCRIPTOR])[0].argmax(axis=1)
-    model_error = 1 - is_correct(unseen).mean()
-    comparable = settings.STRONG_MODEL_ERROR_RATIO * model_error + settings.STRONG_MODEL_ERROR_GAP
-    return bool(np.mean(guesses != unseen.targets) > comparable)
+def _encoder_state(data: FitData, sets: Sequence[Labelled]) -> EncoderState | None:
+    embeddings = data.measured.embeddings
+    if embeddings is None:
+        return None
+    reference = data.measured.reference
+    # A copy would vouch for a row that is meant to be held out.
+    _, distinct = np.unique(reference.outputs.arrays[KEYS][: len(embeddings)], return_index=True)
+    sample = reference.take(distinct)
+    if not (
+        has_enough_of_each_class(sample.targets) and has_enough_of_each_class(reference.targets)
+    ):
+        return None
+    return EncoderState(
+        EncoderOpinion.fit(embeddings[distinct], sample, is_correct(reference).mean()),
+        FarRowDetector.fit(embeddings[distinct]),
+        ShiftDirections.fit(sample, [each.outputs for each in sets]),
+    )

@@ -1,6 +1,7 @@
 """Images as a kind of input. Torch is imported only once there are some."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,17 @@ from mlflow_autoeval.modalities.images.backgrounds import load_backgrounds
 from mlflow_autoeval.modalities.images.files import looks_like_image
 from mlflow_autoeval.modalities.images.format import ImageFormat, image_columns
 from mlflow_autoeval.modalities.images.inference import infer_image_format
-from mlflow_autoeval.modalities.modality import Modality
+from mlflow_autoeval.modalities.modality import Embed, Modality
 from mlflow_autoeval.modalities.runner import Runner
 from mlflow_autoeval.modalities.shift import Shift
+from mlflow_autoeval.models.encoder import Encoder
 from mlflow_autoeval.models.model import Model, ModelInput
 from mlflow_autoeval.options import Options
 
 
 class Images(Modality):
     format = ImageFormat
+    default_encoder = Encoder("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")
 
     def infer(self, collection: Collection, model: Model, options: Options) -> ImageFormat | None:
         if not _holds_images(collection, model.input):
@@ -40,6 +43,11 @@ class Images(Modality):
         from mlflow_autoeval.modalities.images.runner import ImageRunner, NetworkRunner
 
         return (NetworkRunner if model.has_network else ImageRunner)(rows, model, options)
+
+    def embedder(self, folder: Path, device: Any) -> Embed:
+        from mlflow_autoeval.modalities.images.embedding import ImageEmbedder
+
+        return ImageEmbedder(folder, device)
 
     def shifts(self) -> Mapping[str, Shift]:
         from mlflow_autoeval.modalities.images.shifts import SHIFTS

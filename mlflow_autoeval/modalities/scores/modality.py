@@ -19,8 +19,6 @@ from mlflow_autoeval.options import Options
 class LoggedScores(Modality):
     format = ScoreFormat
     rows_are_cheap = True
-    moves_with_the_world = True
-    shows_inputs = False
 
     def infer(self, collection: Collection, model: Model, options: Options) -> ScoreFormat | None:
         return ScoreFormat.infer(collection, options.predictions) if model.is_absent else None

@@ -38,13 +38,15 @@ class ScoreRunner(Runner):
     def model_views(
         self, inputs: LoggedRows, setup: Setup, views: frozenset[str]
     ) -> dict[str, np.ndarray]:
+        if inputs.log_probs is inputs.logged.log_probs:
+            return inputs.logged.arrays
         task = setup.task
         assert isinstance(task, Classification) and task.reading
         as_logits = replace(task.reading, scale="logits", columns=inputs.log_probs.shape[1])
-        decided = inputs.logged.predictions
-        if inputs.log_probs is not inputs.logged.log_probs:
-            # A row keeps its decision until a shift carries its scores over to another class.
-            before = task.rule.by_scores(inputs.logged.log_probs)
-            after = task.rule.by_scores(inputs.log_probs)
-            decided = np.where(after == before, decided, after)
-        return {LOG_PROBS: as_logits.log_probabilities(inputs.log_probs), PREDICTIONS: decided}
+        # A row keeps its decision until a shift carries its scores over to another class.
+        before = task.rule.by_scores(inputs.logged.log_probs)
+        after = task.rule.by_scores(inputs.log_probs)
+        return inputs.logged.arrays | {
+            LOG_PROBS: as_logits.log_probabilities(inputs.log_probs),
+            PREDICTIONS: np.where(after == before, inputs.logged.predictions, after),
+        }

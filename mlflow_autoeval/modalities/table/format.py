@@ -48,8 +48,8 @@ class TableFormat(InputFormat):
 
     @property
     def features(self) -> list[Column]:
-        """A column of ids is passed on to a model that asks for it, and is otherwise ignored."""
-        return [column for column in self.columns if "is_id" not in column]
+        """Ids, and columns that the model does not go by, are passed on to it and else ignored."""
+        return [c for c in self.columns if "is_id" not in c and c.get("importance") != 0]
 
     @property
     def chunk_rows(self) -> int:
@@ -98,6 +98,12 @@ class TableFormat(InputFormat):
 
     def is_feature(self, column: str) -> bool:
         return find_name(column, (each["name"] for each in self.features)) is not None
+
+    def most_moved(self, squared_gaps: np.ndarray) -> str:
+        widths = [1 if "mean" in c else len(c["common"]) + 1 for c in self.features]
+        by_column = np.add.reduceat(squared_gaps, np.cumsum([0, *widths[:-1]]))
+        importances = [column.get("importance", 1 / len(widths)) for column in self.features]
+        return f"the column {self.features[np.argmax(by_column * importances)]['name']!r}"
 
     def sheet_columns(self, batch: pd.DataFrame) -> pd.DataFrame:
         return batch

@@ -12,9 +12,11 @@ from mlflow_autoeval.modalities.modality import Modality
 from mlflow_autoeval.modalities.runner import Runner, Setup
 from mlflow_autoeval.modalities.shift import Shift
 from mlflow_autoeval.modalities.table.format import TableFormat
+from mlflow_autoeval.modalities.table.importance import with_importances
 from mlflow_autoeval.modalities.table.shifts import SHIFTS
 from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.options import Options
+from mlflow_autoeval.tasks.task import Task
 
 
 class TableRunner(Runner):
@@ -43,7 +45,6 @@ class Table(Modality):
     format = TableFormat
     rows_are_cheap = True
     may_refuse_shifts = True
-    moves_with_the_world = True
 
     def infer(self, collection: Collection, model: Model, options: Options) -> TableFormat:
         return TableFormat.infer(collection, model.input.columns, model.input.known_values)
@@ -51,10 +52,8 @@ class Table(Modality):
     def runner(self, rows: Rows, model: Model, options: Options) -> Runner:
         return TableRunner(rows, model, options)
 
+    def as_the_model_sees(self, rows: Rows, runner: Runner, task: Task) -> TableFormat:
+        return with_importances(rows, runner, task)
+
     def shifts(self) -> Mapping[str, Shift]:
         return SHIFTS
-
-    def concept_drift(self, squared_gaps: np.ndarray) -> float:
-        """By how many standard deviations a typical column has moved."""
-        distance = max(squared_gaps.mean(), 0) ** 0.5
-        return float(np.clip(0.7 * (distance - 0.05), 0, 0.14))

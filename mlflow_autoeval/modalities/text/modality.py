@@ -1,17 +1,20 @@
 """Text as a kind of input."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mlflow_autoeval.data.collection import Collection
 from mlflow_autoeval.data.outputs import DESCRIPTOR
 from mlflow_autoeval.data.rows import Rows
-from mlflow_autoeval.modalities.modality import Modality
+from mlflow_autoeval.modalities.modality import Embed, Modality
 from mlflow_autoeval.modalities.runner import Runner, Setup
 from mlflow_autoeval.modalities.shift import Shift
 from mlflow_autoeval.modalities.text.format import TextFormat, string_columns, text_column
 from mlflow_autoeval.modalities.text.shifts import SHIFTS
+from mlflow_autoeval.models.encoder import Encoder
 from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.options import Options
 
@@ -32,6 +35,7 @@ class TextRunner(Runner):
 
 class Text(Modality):
     format = TextFormat
+    default_encoder = Encoder("intfloat/e5-small-v2", "ffb93f3bd4047442299a41ebb6fa998a38507c52")
 
     def infer(self, collection: Collection, model: Model, options: Options) -> TextFormat | None:
         if not (model.input.takes_text or _holds_text(collection, model)):
@@ -43,13 +47,13 @@ class Text(Modality):
     def runner(self, rows: Rows, model: Model, options: Options) -> Runner:
         return TextRunner(rows.format, model.on_texts(options))
 
+    def embedder(self, folder: Path, device: Any) -> Embed:
+        from mlflow_autoeval.modalities.text.embedding import TextEmbedder
+
+        return TextEmbedder(folder, device)
+
     def shifts(self) -> Mapping[str, Shift]:
         return SHIFTS
-
-    def concept_drift(self, squared_gaps: np.ndarray) -> float:
-        """By how far the vocabulary has moved."""
-        distance = max(squared_gaps.sum(), 0) ** 0.5
-        return min(0.15 * distance, 0.05)
 
 
 def _holds_text(collection: Collection, model: Model) -> bool:

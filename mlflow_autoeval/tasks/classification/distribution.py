@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlflow_autoeval.tasks.classification.labels import OTHER
 from mlflow_autoeval.tasks.distribution import ReportSection, TargetDistribution
 
 _SHOWN_CLASSES = 20
@@ -25,6 +26,7 @@ class ClassDistribution(TargetDistribution):
     predictions: np.ndarray  # (N,)
     proba_correct: np.ndarray  # (N,)
     alternatives: np.ndarray  # (K, K): for each prediction, the chance of each class if it is wrong
+    unknown_share: float = 0  # of all rows: they are among the wrong, and of no class
 
     @classmethod
     def of(
@@ -33,6 +35,7 @@ class ClassDistribution(TargetDistribution):
         predictions: np.ndarray,
         proba_correct: np.ndarray,
         class_proba: np.ndarray,
+        unknown_share: float = 0,
     ) -> "ClassDistribution":
         """`class_proba` covers the first rows, and gives the alternatives."""
         known, count = class_proba.shape
@@ -41,7 +44,8 @@ class ClassDistribution(TargetDistribution):
         others *= ((1 - proba_correct[:known]) / others.sum(axis=1))[:, None]
         mistakes = 1e-9 * (1 - np.eye(count))
         np.add.at(mistakes, predictions[:known], others)
-        return cls(classes, predictions, proba_correct, mistakes / mistakes.sum(axis=1)[:, None])
+        alternatives = mistakes / mistakes.sum(axis=1)[:, None]
+        return cls(classes, predictions, proba_correct, alternatives, unknown_share)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         targets = np.array(self.predictions)
@@ -49,22 +53,29 @@ class ClassDistribution(TargetDistribution):
         for predicted, rows in pd.Series(wrong).groupby(targets[wrong]):
             chances = self.alternatives[predicted]
             targets[rows] = rng.choice(len(chances), len(rows), p=chances)
+        if self.unknown_share:
+            targets[wrong[rng.random(len(wrong)) < self._unknown_among_wrong]] = OTHER
         return targets
 
     @cached_property
     def confusion(self) -> np.ndarray:
-        """Expected rows, by true class and predicted class."""
+        """Expected rows, by true class and predicted class. Those of no class are left out."""
         hits = np.bincount(self.predictions, self.proba_correct, len(self.classes))
         mistakes = np.bincount(self.predictions, 1 - self.proba_correct, len(self.classes))
-        return self.alternatives.T * mistakes + np.diag(hits)
+        return self.alternatives.T * mistakes * (1 - self._unknown_among_wrong) + np.diag(hits)
+
+    @property
+    def _unknown_among_wrong(self) -> float:
+        wrong = 1 - self.proba_correct.mean(dtype=float)
+        return min(self.unknown_share / max(wrong, 1e-12), 1)
 
     def per_class(self) -> pd.DataFrame:
         hits = self.confusion.diagonal()
         true = self.confusion.sum(axis=1)
-        predicted = self.confusion.sum(axis=0)
+        predicted = np.bincount(self.predictions, minlength=len(self.classes))
         with np.errstate(invalid="ignore", divide="ignore"):
             columns = {
-                "share": true / true.sum(),
+                "share": true / len(self.predictions),
                 "precision": hits / predicted,
                 "recall": np.where(true >= 0.5, hits / true, np.nan),
                 "f1": np.where(true + predicted >= 0.5, 2 * hits / (true + predicted), np.nan),

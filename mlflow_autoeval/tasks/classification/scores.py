@@ -115,10 +115,13 @@ class ScoreReading:
                 f"There are {scores.shape[1]} scores a row, but the reference has {self.columns}."
             )
         if self.scale == "logits":
-            logits = np.hstack([np.zeros_like(scores), scores]) if self.columns == 1 else scores
-            return log_softmax(logits, axis=1)
+            return log_softmax(self.logits(scores), axis=1)
         with np.errstate(divide="ignore"):
             return np.log(self._probabilities(scores))
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """Scores in that scale, with one for each class."""
+        return np.hstack([np.zeros_like(scores), scores]) if self.columns == 1 else scores
 
     def check_scale(self, scores: np.ndarray) -> None:
         """Refuse logged scores that are in another scale than the reference's."""

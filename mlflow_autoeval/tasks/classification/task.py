@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlflow_autoeval.data.names import label_name
-from mlflow_autoeval.data.outputs import LOG_PROBS, PREDICTIONS, Outputs, RawOutputs
+from mlflow_autoeval.data.outputs import ENERGY, LOG_PROBS, PREDICTIONS, Outputs, RawOutputs
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.tasks.classification import labels
@@ -38,7 +38,6 @@ class Classification(Task):
         Accuracy(),
         MacroF1(),
     )
-    views: ClassVar[frozenset[str]] = frozenset({PREDICTIONS, LOG_PROBS})
     score_view: ClassVar[str] = LOG_PROBS
 
     classes: Sequence[str]
@@ -94,6 +93,11 @@ class Classification(Task):
             task = replace(task, rule=rule.imitating(log_probs, decided))
         return task, targets
 
+    @property
+    def views(self) -> frozenset[str]:
+        has_logits = self.reading is not None and self.reading.scale == "logits"
+        return super().views | {ENERGY} if has_logits else super().views
+
     def mismatch(self, options: Options) -> str | None:
         positive = self.classes[self.rule.positive]
         same_class = options.pos_label is None or label_name(options.pos_label) == positive
@@ -148,7 +152,10 @@ class Classification(Task):
                 "This model's decisions differ from its top scores, and the regressor is from a "
                 "release that went by those. Fit a new one with fit_regressor, and use that."
             )
-        return Outputs({LOG_PROBS: log_probs, PREDICTIONS: decided.astype(np.int64, copy=False)})
+        arrays = {LOG_PROBS: log_probs, PREDICTIONS: decided.astype(np.int64, copy=False)}
+        if ENERGY in self.views:
+            arrays[ENERGY] = log_probs.max(axis=1) - reading.logits(scores).max(axis=1)
+        return Outputs(arrays)
 
     def _positions_of(self, decided: np.ndarray) -> np.ndarray:
         try:
