@@ -89,10 +89,10 @@ def report(name: str, data: Path, count: int) -> None:
         if name == "resnet56" and form == "pt2":
             cheap = tuple(each for each in EVALUATORS if each != "rotation")
             alone = seconds(evaluate, uri, images)
-            own["twelve evaluators: fit, times dal's"] = (
+            own["all but rotation: fit, times dal's"] = (
                 seconds(autoeval.fit_regressor, uri, evaluators=cheap) / fit
             )
-            own["twelve evaluators: estimate, times dal's"] = (
+            own["all but rotation: estimate, times dal's"] = (
                 seconds(evaluate, uri, images, cheap) / alone
             )
     print_table(f"{name}, {count:,} images", pd.DataFrame(figures), 2)

@@ -6,7 +6,7 @@ of them, so that it fits the very formulas that run here.
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -21,7 +21,6 @@ from mlflow_autoeval.estimators.intervals import accuracy_interval
 Facts = dict[str, Any]
 Coefficients = Mapping[str, float]
 ENCODER_CASE = "encoder"  # the other cases are named after their kind of input
-_OTHER_KINDS_CASE = "table"  # which presumes the least
 
 # What decides how far an opinion is trusted, beside the facts themselves.
 _CUES: dict[str, Callable[[Facts], Any]] = {
@@ -143,7 +142,10 @@ def cue(name: str, facts: Facts) -> Any:
 
 def calibration_for(kind: str, facts: Facts) -> Calibration:
     cases = _shipped()
-    return cases[ENCODER_CASE] if "encoder" in facts else cases.get(kind, cases[_OTHER_KINDS_CASE])
+    if "encoder" in facts:
+        return cases[ENCODER_CASE]
+    # A kind that nothing was fitted for gets the ensemble alone, within the widest bounds.
+    return cases.get(kind) or replace(cases["table"], trust={})
 
 
 @cache

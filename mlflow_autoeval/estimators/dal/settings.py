@@ -1,6 +1,6 @@
 """`dal`'s settings. The mix of its opinions and its interval are fitted: see calibration.py.
 
-docs/methods.md explains the parts, and docs/benchmarks.md has the ablation.
+docs/methods.md explains the parts.
 """
 
 from mlflow_autoeval.estimators.dal.network import Architecture

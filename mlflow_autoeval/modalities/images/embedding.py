@@ -13,7 +13,7 @@ from mlflow_autoeval.data.rows import Rows
 from mlflow_autoeval.modalities.images.format import ImageFormat
 from mlflow_autoeval.models.encoder import load_network
 
-_DINO_SIDE = 98  # DINOv2 takes any size. docs/benchmarks.md gives what a larger one would gain
+_DINO_SIDE = 98  # DINOv2 takes any size, and this costs a fifth of its usual 224
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _BATCH_ROWS = 32
 
