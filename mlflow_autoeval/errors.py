@@ -28,6 +28,11 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
 
 
+def brief_reason(error: BaseException) -> str:
+    """Another library's error, short enough to quote in a message."""
+    return str(error).partition("\n")[0][:200] or type(error).__name__
+
+
 def is_outage(error: BaseException | None) -> bool:
     """Whether a model failed for lack of time, memory or a connection, not for its input."""
     if error is None:

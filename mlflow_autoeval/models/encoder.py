@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mlflow_autoeval.data.collection import short_digest
-from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.errors import AutoEvalError, brief_reason
 
 _WEIGHTS = "model*.safetensors"
 _FILES = [
@@ -100,7 +100,7 @@ def _download(encoder: Encoder) -> str | None:
         model_info(encoder.name, timeout=_HUB_SECONDS)  # a download would wait, and retry
         _snapshot(encoder, local=False)
     except Exception as error:  # their kinds change with the HTTP library that the hub's uses
-        return str(error).partition("\n")[0][:200] or type(error).__name__
+        return brief_reason(error)
     return None
 
 

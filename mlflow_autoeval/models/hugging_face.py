@@ -3,15 +3,12 @@
 import copy
 from typing import Any
 
-import numpy as np
-
-from mlflow_autoeval.data.datasets import as_array, is_instance
+from mlflow_autoeval.data.datasets import is_instance
 from mlflow_autoeval.errors import MULTILABEL, AutoEvalError
 from mlflow_autoeval.models.model import ModelInput, Predict
 from mlflow_autoeval.models.pytorch.adapter import TorchModel
+from mlflow_autoeval.models.text_network import TextNetwork
 from mlflow_autoeval.options import Options
-
-_MOST_TOKENS = 4096  # for a model with no limit of its own, such as XLNet
 
 
 class TransformersModel(TorchModel):
@@ -43,51 +40,24 @@ class TransformersModel(TorchModel):
 
     def on_texts(self, options: Options) -> Predict:
         if _is_pipeline(self.raw):
-            return TextScorer(self.raw, options)
+            return _text_scorer(self.raw, options)
         return super().on_texts(options)
 
 
-class TextScorer:
-    """Logits for texts, batched by length so that little time goes on padding."""
+def _text_scorer(pipeline: Any, options: Options) -> Predict:
+    from mlflow_autoeval.models.pytorch.devices import best_device
 
-    def __init__(self, pipeline: Any, options: Options) -> None:
-        from mlflow_autoeval.models.pytorch.devices import best_device
+    model = pipeline.model
+    if (device := best_device(options.device)).type != model.device.type:
+        model = copy.deepcopy(model).to(device)
+    can_pad = None not in (pipeline.tokenizer.pad_token, model.config.pad_token_id)
+    batch_rows = (options.batch_size or 32) if can_pad else 1
+    return TextNetwork(model, pipeline.tokenizer, _logits, batch_rows)
 
-        self._tokenizer = pipeline.tokenizer
-        self._model = pipeline.model
-        can_pad = None not in (self._tokenizer.pad_token, self._model.config.pad_token_id)
-        self._batch_size = (options.batch_size or 32) if can_pad else 1
-        self._longest = min(self._tokenizer.model_max_length, _most_positions(self._model))
-        if (device := best_device(options.device)).type != self._model.device.type:
-            self._model = copy.deepcopy(self._model).to(device)
 
-    def __call__(self, texts: np.ndarray) -> np.ndarray:
-        from mlflow_autoeval.models.pytorch.tracing import evaluating
-
-        order = np.argsort([len(text) for text in texts], kind="stable")
-        parts = []
-        for start in range(0, len(order), self._batch_size):
-            tokens = self._tokenizer(
-                list(texts[order[start : start + self._batch_size]]),
-                padding=self._batch_size > 1,
-                truncation=True,
-                max_length=self._longest,
-                return_tensors="pt",
-            )
-            with evaluating(self._model):
-                parts.append(as_array(self._model(**tokens.to(self._model.device)).logits))
-        return np.concatenate(parts)[np.argsort(order)]
+def _logits(output: Any, tokens: Any) -> Any:
+    return output.logits
 
 
 def _is_pipeline(raw: Any) -> bool:
     return is_instance(raw, "transformers", "Pipeline")
-
-
-def _most_positions(model: Any) -> int:
-    positions = getattr(model.config, "max_position_embeddings", None) or -1
-    if positions < 0:
-        return _MOST_TOKENS
-    # RoBERTa and its kin number their positions from just after the padding token's.
-    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-    padding = getattr(table, "padding_idx", None)
-    return positions if padding is None else positions - padding - 1

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from mlflow_autoeval.data.rows import Rows
-from mlflow_autoeval.errors import AutoEvalError, warn
+from mlflow_autoeval.errors import AutoEvalError, brief_reason, warn
 from mlflow_autoeval.modalities.modality import Embed
 from mlflow_autoeval.modalities.registry import modality_named
 from mlflow_autoeval.models.encoder import Encoder, EncoderUnavailableError
@@ -48,7 +48,7 @@ def open_encoder(wanted: Encoder | None, rows: Rows, options: Options) -> Encodi
     try:
         return Encoding(encoder, _loaded(encoder, folder, rows.format.kind, options.device))
     except (OSError, ValueError) as error:
-        reason = str(error).partition("\n")[0]
+        reason = brief_reason(error)
         raise AutoEvalError(
             f"The encoder {wanted.name} cannot be used: {reason}. Name another, or 'none'."
         ) from error

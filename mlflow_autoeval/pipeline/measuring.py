@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlflow_autoeval.data.outputs import FEATURES, KEYS, REALIGNED, Labelled, Outputs
-from mlflow_autoeval.errors import AutoEvalError, is_outage, warn
+from mlflow_autoeval.errors import AutoEvalError, brief_reason, is_outage, warn
 from mlflow_autoeval.modalities.registry import modality_of, runner_for, shift_assets
 from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.options import Options
@@ -137,7 +137,7 @@ def _refused_shifts(passes: Passes, reference: Reference) -> list[str]:
             continue
         if is_outage(error):
             raise error
-        reason = str(error).partition("\n")[0][:200]
+        reason = brief_reason(error)
         _logger.warning(
             "The model refuses the shift %r, so the fit leaves it out: %s", name, reason
         )
