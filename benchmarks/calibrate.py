@@ -17,32 +17,20 @@ from benchmarks.suites import DEVELOPMENT_MODELS
 from benchmarks.table_results import table_facts
 from mlflow_autoeval.estimators.dal.calibration import ENCODER_CASE
 
-_ALONE = Design(
-    {"confidence": ["constant", "drift"]},
-    ["member spread", "meta-set error", "drift above chance", "change"],
-)
+_ALONE = Design({}, ["member spread", "meta-set error", "drift"])
 DESIGNS = {
     ENCODER_CASE: Design(
-        {
-            "encoder": [
-                "constant",
-                "auxiliary agreement",
-                "log auxiliary lead",
-                "log member spread",
-                "close likeness to a shift",
-                "new source",
-                "encoder above",
-            ]
-        },
+        {"probe": ["constant", "log ensemble resolution", "probe resolution"]},
         ["member spread", "disagreement", "room on a new source"],
         ["far agreement", "far spread", "others moved"],
     ),
     "images": _ALONE,
     "text": _ALONE,
-    "table": Design({"balanced": ["constant", "log meta-set error"]}, ["drift squared", "change"]),
+    "table": Design(
+        {"probe": ["constant", "log novelty"]}, ["drift squared", "disagreement", "change"]
+    ),
     "scores": Design(
-        {"confidence": ["constant", "drift"], "balanced": ["constant", "drift"]},
-        ["drift", "change", "disagreement"],
+        {"confidence": ["constant", "log mix change"]}, ["drift", "change", "disagreement"]
     ),
 }
 

@@ -16,9 +16,10 @@ from mlflow_autoeval.estimators.dal.calibration import Calibration, Facts, cue
 KIND_WEIGHTS = {
     "whole": 3, "whole, skewed": 1, "clean": 0.7, "clean, skewed": 0.7, "mixed": 0.3,
     "corrupted": 2.5, "extra": 0.5, "skewed": 1.5, "natural": 0.1, "healthy": 0.3, "batch": 3,
-    "by confidence": 1.5,
+    "by confidence": 1.5, "segment": 1.5,
 }  # fmt: skip
-_TAIL = 0.05
+# The share of misses on each side of the 90% interval. One below it ships a bad model.
+_TAILS = {-1: 0.04, 1: 0.06}
 _OUTLIER = 0.1  # errors beyond this count in proportion, not squared
 _PENALTY = 2e-3  # on the factors of standardised cues
 _SMOOTHING = 0.003  # of the quantile loss
@@ -104,13 +105,13 @@ def _fit_bound(design: Design, errors: pd.DataFrame, side: int) -> dict[str, flo
     """Quantile regression, on doubts that add in quadrature."""
     squares = errors[list(design.doubts)].to_numpy() ** 2
     misses, variances, weights = errors[["error", "variance", "weight"]].to_numpy().T
-    z = -ndtri(_TAIL)
+    z, tail = ndtri(0.95), _TAILS[side]
 
     def loss(factors: np.ndarray) -> tuple[float, np.ndarray]:
         deviations = np.sqrt(variances + squares @ factors**2 + 1e-9)
         beyond = side * misses - z * deviations
-        losses = _SMOOTHING * np.logaddexp(0, beyond / _SMOOTHING) - _TAIL * beyond
-        slopes = weights * (_TAIL - expit(beyond / _SMOOTHING)) * z / deviations
+        losses = _SMOOTHING * np.logaddexp(0, beyond / _SMOOTHING) - tail * beyond
+        slopes = weights * (tail - expit(beyond / _SMOOTHING)) * z / deviations
         return 100 * weights @ losses, 100 * slopes @ squares * factors
 
     start = 0.02 / np.sqrt(squares.mean(axis=0))

@@ -31,7 +31,6 @@ SIGNAL_FAMILIES = (
     "neighbours",
     "balanced",
     "class mix",
-    "buckets",
     "group",
     "auxiliary+pooled",
 )

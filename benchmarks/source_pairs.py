@@ -1,5 +1,6 @@
 """Each model of the suite of new sources, and the batches that it is judged on."""
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,6 +12,7 @@ import torch
 
 from benchmarks import source_models
 from benchmarks.cache import OUTPUTS, RESULTS, SUITES, cached_table
+from benchmarks.corruptions import CORRUPTIONS, SEVERITIES, corrupted
 from benchmarks.facts import facts_table
 from benchmarks.measured import Bench, Target
 from benchmarks.scoring import estimates
@@ -36,6 +38,8 @@ _STRANGERS = {
     "amazon_reviews": "news_topics", "news_topics": "sentiment", "spam": "amazon_reviews",
     "sentiment": "news_topics",
 }  # fmt: skip
+_DAMAGED_SETS = 6
+_DAMAGED_ROWS = 250
 _ONE_KIND_EACH = ("digits", "cifar", "amazon_reviews", "sentiment")  # or they would swamp the rest
 
 
@@ -144,6 +148,22 @@ class SourceModel:
         strangers = sources_of(_STRANGERS[self.source.group], self.data)[0]
         for share in UNKNOWN_SHARES:
             yield mixed_in(strangers, np.arange(len(strangers.rows[1])), share, "unknown")
+        if self.modality == "images":
+            yield from self._damaged_batches(clean[:_DAMAGED_ROWS])
+
+    def _damaged_batches(self, clean: np.ndarray) -> Iterator[Batch]:
+        """They teach the calibration what damage is. Each source has its own few kinds."""
+        group, name = self.source.group, self.source.name
+        images, labels = part(self.source.rows, clean)
+        folder = self.cache / SUITES / "corrupted" / f"{group}.{name}"
+        rng = np.random.default_rng(zlib.crc32(folder.name.encode()))
+        for number, kind in enumerate(rng.choice(CORRUPTIONS, _DAMAGED_SETS, replace=False)):
+            severity = SEVERITIES[number % len(SEVERITIES)]
+            copies = corrupted(images, kind, severity, folder)
+            damaged = Source(group, f"{kind}-{severity}", (copies, labels))
+            yield Batch(damaged.name, "corrupted", [(damaged, np.arange(len(labels)))])
+            skewed = skewed_rows(labels, f"{self.name}.{damaged.name}")
+            yield Batch(f"{damaged.name}.skew", "skewed", [(damaged, skewed)])
 
     def _load(self, batch: Batch) -> Labelled:
         inputs, labels = zip(*(self._rows(*each) for each in batch.parts), strict=True)

@@ -97,7 +97,8 @@ def test_texts_of_no_known_class_are_counted_as_wrong(store, tmp_path, share):
     count = round(share * len(new))
     new.loc[: count - 1, "text"] = [" ".join(rng.choice(STRANGE.split(), 9)) for _ in range(count)]
     new.loc[: count - 1, "label"] = "other"
-    assess = support.core_estimator(model, reference[["text"]], reference.label, encoder=folder)
+    options = {"encoder": folder, "meta_sets": 120, "meta_set_size": None, "confidence_level": 0.99}
+    assess = support.core_estimator(model, reference[["text"]], reference.label, **options)
     assessment = assess(new[["text"]])
     found = assessment.estimates["dal"]
     truth = np.mean(model.predict(new.text) == new.label)

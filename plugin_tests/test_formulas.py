@@ -18,8 +18,8 @@ from mlflow_autoeval.data.outputs import (
 )
 from mlflow_autoeval.estimators import buckets
 from mlflow_autoeval.estimators.dal import class_mix, network
-from mlflow_autoeval.estimators.dal.encoder_opinion import EncoderOpinion
 from mlflow_autoeval.estimators.dal.far_rows import FarRowDetector
+from mlflow_autoeval.estimators.dal.probe import Probe, resolution
 from mlflow_autoeval.estimators.published import cott, fid_net, kcfca
 from mlflow_autoeval.estimators.published.fid import Fid
 from mlflow_autoeval.estimators.registry import estimator_named
@@ -88,12 +88,14 @@ def test_far_rows_are_set_by_distances_from_the_other_rows():
         precision = np.linalg.inv(38 * np.cov(others.T) + ridge)
         distances.append(spatial.distance.mahalanobis(directions[row], others.mean(0), precision))
     expected = np.quantile(np.square(distances), 0.9)
-    assert FarRowDetector.fit(embeddings).far == pytest.approx(expected, rel=1e-3)
+    assert FarRowDetector.fit(embeddings, binary(*[0.9] * 40)).far == pytest.approx(
+        expected, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("mix", [[0.25] * 4, [0.7, 0.3, 0, 0]])
-def test_the_encoders_opinion_sees_through_a_new_sources_offset(seed, mix):
+def test_the_probe_sees_through_a_new_sources_offset(seed, mix):
     rng = np.random.default_rng(seed)
     centres = rng.normal(0, 0.4, (4, 64))
 
@@ -104,12 +106,37 @@ def test_the_encoders_opinion_sees_through_a_new_sources_offset(seed, mix):
         return centres[labels] + rng.normal(size=(600, 64)), Labelled(answers, labels)
 
     embeddings, reference = drawn([0.25] * 4, 0.9)
-    opinion = EncoderOpinion.fit(embeddings, reference, is_correct(reference).mean())
+    opinion = Probe.fit(embeddings, reference, is_correct(reference).mean())
     embeddings, batch = drawn(mix, 0.6)
     moved = embeddings + rng.normal(0, 0.6, 64)
     assert opinion.newness(embeddings) < 0.1 and opinion.newness(moved) > 0.8
     found = opinion.accuracy(opinion.probabilities(moved), batch.outputs.predictions)
     assert found == pytest.approx(is_correct(batch).mean(), abs=0.05)
+
+
+def test_resolution_is_the_share_of_the_classes_variance_that_is_explained():
+    assert resolution(np.array([[0.9, 0.1], [0.1, 0.9]])) == pytest.approx(0.32 / 0.5, abs=2e-3)
+    assert resolution(np.eye(3)) == pytest.approx(1)
+    assert resolution(np.full((5, 2), 0.5)) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_of_the_most_varied_class_has_no_far_rows_until_strangers_join(seed):
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(size=(5, 32))
+
+    def drawn(labels):
+        spreads = np.where(labels == 0, 0.6, 0.5)[:, None]
+        return centres[labels] + spreads * rng.normal(size=(len(labels), 32))
+
+    labels = rng.integers(5, size=1000)
+    detector = FarRowDetector.fit(drawn(labels), outputs(np.eye(5)[labels] * 0.5 + 0.1))
+    varied = np.zeros(400, int)
+    embeddings = drawn(varied)
+    assert detector.far_odds[0] > 2 / 9
+    assert not detector.far_rows(embeddings, varied).any()
+    embeddings[:160] = rng.normal(size=(160, 32))
+    assert detector.far_rows(embeddings, varied).mean() == pytest.approx(0.4, abs=0.08)
 
 
 def test_doc_is_accuracy_plus_the_change_in_confidence():

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_circles, make_moons
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -99,6 +101,33 @@ def test_a_rising_id_that_the_model_ignores_changes_nothing(table):
     assert rising.lower > model.score(reference, table.reference.label) - 0.06
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_sensors_that_drift_far_beyond_the_meta_sets(seed):
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(0, 0.5, (4, 30))
+
+    def drawn(rows):
+        labels = rng.integers(4, size=rows)
+        return centres[labels] + rng.normal(size=(rows, 30)), labels
+
+    model = LogisticRegression().fit(*drawn(2000))
+    assess = support.core_estimator(model, *drawn(2000), **FULLER)
+    rows, labels = drawn(1000)
+    rows += rng.normal(0, 3, 30)
+    found, truth = dal(assess, rows), model.score(rows, labels)
+    assert model.predict_proba(rows).max(axis=1).mean() > truth + 0.1
+    assert holds(found, truth) and found.value == pytest.approx(truth, abs=0.08)
+
+
+@pytest.mark.parametrize("shape", [make_circles, make_moons])
+def test_clean_rows_do_not_read_low_where_some_damage_cannot_be_seen(shape):
+    rows, labels = shape(6000, noise=0.1 if shape is make_circles else 0.25, random_state=0)
+    model = RandomForestClassifier(10, random_state=0).fit(rows[:2000], labels[:2000])
+    assess = support.core_estimator(model, rows[2000:4000], labels[2000:4000], **FULLER)
+    truth = model.score(rows[4000:], labels[4000:])
+    assert dal(assess, rows[4000:]).value == pytest.approx(truth, abs=0.02)
+
+
 def test_a_rare_class_that_becomes_half_of_the_batch():
     rng = np.random.default_rng(0)
 
@@ -157,6 +186,10 @@ def test_the_mix_and_its_bounds_by_hand():
     doubt = 1.64485 * (0.75 * 0.25 * 0.2**2 + (0.2 * 0.15) ** 2) ** 0.5
     assert found.upper == pytest.approx(0.75 + sampling, abs=1e-5)
     assert found.lower == pytest.approx(0.75 - np.hypot(sampling, doubt), abs=1e-5)
+
+
+def test_an_opinion_that_the_regressor_lacks_has_no_weight():
+    assert Calibration({"probe": {"constant": 9}}).judge(FACTS, None, 0.9).value == 0.8
 
 
 def test_the_interval_spans_both_readings_of_far_rows_only_while_both_are_plausible():

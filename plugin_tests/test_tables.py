@@ -164,9 +164,7 @@ def test_logged_predictions_need_no_model(score_reference, strength):
     found = from_log(logged(1, 8000, strength), score_reference, targets="label")
     truth = found["dal/actual_accuracy"]
     assert found["dal/accuracy_lower"] < truth < found["dal/accuracy_upper"]
-    # On real tables, scores that grow surer are often a fault, and they alone cannot tell.
-    if strength <= 3:
-        assert found["dal/estimated_accuracy"] == pytest.approx(truth, abs=0.04)
+    assert found["dal/estimated_accuracy"] == pytest.approx(truth, abs=0.04)
 
 
 def test_logged_predictions_from_files(score_reference):

@@ -1,28 +1,22 @@
 """Turn an estimate and its sources of error into an interval."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import ndtri
 
 
 def accuracy_interval(
-    estimate: float,
-    shift_variance: float,
-    rows: float,
-    level: float,
-    row_variance: float | None = None,
-    unseen: tuple[float, float] = (0, 0),
+    estimate: float, variance: float, rows: float, level: float, unseen: Sequence[float] = (0, 0)
 ) -> tuple[float, float]:
-    """Bounds on the batch's own accuracy, from shift error and sampling error.
+    """Bounds on the batch's own accuracy.
 
-    `row_variance` is the mean variance of a row being correct, where it is known row by row.
     `unseen` holds further standard deviations, for below and above the estimate.
     """
     z = float(ndtri(0.5 + level / 2))
-    if row_variance is None:
-        row_variance = estimate * (1 - estimate)
     # Accuracy moves in steps of one row, which a normal curve misses in a small batch.
     continuity_correction = 1 / (rows + 1) if rows > 1 else 1
-    half_width = z * np.sqrt(shift_variance + row_variance / rows) + continuity_correction
+    half_width = z * np.sqrt(variance) + continuity_correction
     below, above = np.hypot(half_width, z * np.array(unseen))
     return max(0.0, float(estimate - below)), min(1.0, float(estimate + above))
 

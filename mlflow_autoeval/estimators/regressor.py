@@ -13,7 +13,7 @@ from mlflow_autoeval.pipeline.behaviour import Behaviour
 from mlflow_autoeval.pipeline.passes import Observed
 from mlflow_autoeval.tasks.task import Task
 
-ALGORITHM_VERSION = 3  # raise it when a fit would come out differently, so that none is reused
+ALGORITHM_VERSION = 4  # raise it when a fit would come out differently, so that none is reused
 
 
 @dataclass(frozen=True)

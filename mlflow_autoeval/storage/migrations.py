@@ -76,6 +76,7 @@ def migrated_regressor(manifest: Manifest, arrays: Arrays) -> tuple[Manifest, Ar
         renamed["dal/held_out/estimates"] = arrays["dal/held_out"]
         renamed["dal/held_out/truths"] = arrays["dal/set_accuracies"]
         renamed["dal/state/reference/underconfidence"] = np.array(0.0)
+        renamed["dal/state/reference/ensemble_shortfall"] = np.array(0.0)
         # It was not measured. Equal columns or scores are taken for chance, and others for copies.
         recur = manifest["input"]["kind"] in ("table", "scores")
         renamed["dal/state/reference/collision_rate"] = np.array(float(recur))

@@ -6,7 +6,7 @@ of them, so that it fits the very formulas that run here.
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -25,13 +25,9 @@ ENCODER_CASE = "encoder"  # the other cases are named after their kind of input
 # What decides how far an opinion is trusted, beside the facts themselves.
 _CUES: dict[str, Callable[[Facts], Any]] = {
     "constant": lambda facts: np.ones_like(facts["ensemble"]),
-    "log member spread": lambda facts: np.log(facts["member spread"] + 0.01),
-    "log meta-set error": lambda facts: np.log(facts["meta-set error"] + 0.01),
-    "log auxiliary lead": lambda facts: np.log(
-        facts["auxiliary agreement"] / facts["encoder agreement"]
-    ),
-    "close likeness to a shift": lambda facts: np.maximum(facts["likeness to a shift"], 0) ** 4,
-    "encoder above": lambda facts: np.maximum(facts["encoder"] - facts["ensemble"], 0),
+    "log ensemble resolution": lambda facts: np.log(facts["ensemble resolution"] + 0.02),
+    "log mix change": lambda facts: np.log(facts["mix change"] + 0.01),
+    "log novelty": lambda facts: np.log(facts["novelty"] + 0.05),
 }
 
 
@@ -59,9 +55,10 @@ class Calibration:
     unknown: Coefficients = field(default_factory=dict)
 
     def weights(self, facts: Facts) -> dict[str, Any]:
-        log_odds = {name: linear(cues, facts) for name, cues in self.trust.items()}
-        if "encoder" in log_odds:  # its gain multiplies its noise
-            log_odds["encoder"] -= 2 * np.log(np.maximum(facts["encoder gain"], 1))
+        """An opinion that the regressor lacks has none."""
+        log_odds = {name: linear(cues, facts) for name, cues in self.trust.items() if name in facts}
+        if "probe" in log_odds:  # its gain multiplies its noise
+            log_odds["probe"] -= 2 * np.log(np.maximum(facts["probe gain"], 1))
         shares = softmax([np.zeros_like(facts["ensemble"]), *log_odds.values()], axis=0)
         return dict(zip(["ensemble", *log_odds], shares, strict=True))
 
@@ -72,8 +69,8 @@ class Calibration:
         """From the rows of the batch, of its sample and of the reference. It is not fitted."""
         weights = self.weights(facts)
         of_a_row = sum(weight * facts[f"{name} row variance"] for name, weight in weights.items())
-        # The encoder's opinion rests on agreement, and hardly on the reference's accuracy.
-        of_reference = (1 - weights.get("encoder", 0)) * facts["reference error"] ** 2
+        # The probe's opinion rests on agreement, and hardly on the reference's accuracy.
+        of_reference = (1 - weights.get("probe", 0)) * facts["reference error"] ** 2
         return of_a_row / facts["rows"] + facts["extension variance"] + of_reference
 
     def doubts(self, facts: Facts) -> Facts:
@@ -86,7 +83,6 @@ class Calibration:
             "drift squared": facts["drift"] ** 2,
             "change": np.abs(facts["reference"] - value),
             "room on a new source": room * facts.get("new source", 0),
-            "drift above chance": facts["drift"] * np.maximum(value - facts["chance"], 0),
         }
 
     def judge(self, facts: Facts, near_facts: Facts | None, level: float) -> Judgement:
@@ -111,10 +107,10 @@ class Calibration:
             for side in (self.below, self.above)
         )
         variance = self.sampling_variance(facts)
-        lower, upper = accuracy_interval(value, variance, facts["rows"], level, 0, (below, above))
-        if facts["drift"] > HALF_NEW and "encoder" not in facts:
+        lower, upper = accuracy_interval(value, variance, facts["rows"], level, (below, above))
+        if facts["drift"] > HALF_NEW:
             # Inputs also move when only the class mix does, and then this is the accuracy.
-            by_mix = accuracy_interval(facts["own mix"], variance, facts["rows"], level, 0)
+            by_mix = accuracy_interval(facts["own mix"], variance, facts["rows"], level)
             lower = min(lower, by_mix[0])
         if facts["novelty"] > settings.EXTRAPOLATING:
             # Nothing that was fitted speaks for such a batch.
@@ -140,12 +136,10 @@ def cue(name: str, facts: Facts) -> Any:
     return _CUES[name](facts) if name in _CUES else facts[name]
 
 
-def calibration_for(kind: str, facts: Facts) -> Calibration:
+def calibration_for(kind: str, *, with_encoder: bool) -> Calibration:
     cases = _shipped()
-    if "encoder" in facts:
-        return cases[ENCODER_CASE]
-    # A kind that nothing was fitted for gets the ensemble alone, within the widest bounds.
-    return cases.get(kind) or replace(cases["table"], trust={})
+    # A kind that nothing was fitted for gets the tables', whose bounds are the widest.
+    return cases[ENCODER_CASE] if with_encoder else cases.get(kind, cases["table"])
 
 
 @cache

@@ -34,7 +34,7 @@ def fit_ensemble(
     of_group = np.arange(len(families)) >= len(first.rows)
     scales = np.ones((settings.MEMBERS, len(families)), np.float32)
     scales[:, of_group] = 0 if "group" in without else settings.GROUP_SIGNAL_SCALE
-    scales[:, np.isin(families, list(without))] = 0
+    scales[:, np.isin(families, [*settings.HIDDEN_FAMILIES, *without])] = 0
     if "auxiliary" in families:
         scales[: settings.PLAIN_MEMBERS, np.isin(families, settings.TRAINED_FAMILIES)] = 0
     weights = [np.where(hidden_from(each.set_number), 1e-9, each.weight) for each in examples]

@@ -44,7 +44,7 @@ class Dal(Estimator):
             by_other_fold = replace(state, folds=(state.folds[1 - meta_sets[number].fold],))
             outputs = sets[number].outputs
             facts = gather(by_other_fold, outputs, outputs, None).facts
-            return calibration_for(data.modality.format.kind, facts).value(facts)
+            return calibration_for(data.modality.format.kind, with_encoder=False).value(facts)
 
         estimates = np.array([unseen_estimate(number) for number in tested])
         truths = np.array([is_correct(sets[number]).mean() for number in tested])

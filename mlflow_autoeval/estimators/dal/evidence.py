@@ -9,13 +9,13 @@ from mlflow_autoeval.data.outputs import Outputs
 from mlflow_autoeval.estimators.dal.calibration import Facts
 from mlflow_autoeval.estimators.dal.class_mix import under_own_mix
 from mlflow_autoeval.estimators.dal.drift import newness
-from mlflow_autoeval.estimators.dal.encoder_opinion import Agreement
 from mlflow_autoeval.estimators.dal.ensemble import members_proba
 from mlflow_autoeval.estimators.dal.extension import extend_to_batch
 from mlflow_autoeval.estimators.dal.novelty import Novelty
 from mlflow_autoeval.estimators.dal.opinions import Fold, Opinions, of_rows
+from mlflow_autoeval.estimators.dal.probe import Agreement, Probe, resolution
 from mlflow_autoeval.estimators.dal.signals import Signals, group_signals
-from mlflow_autoeval.estimators.dal.state import DalState, EncoderState
+from mlflow_autoeval.estimators.dal.state import DalState
 from mlflow_autoeval.estimators.intervals import beyond_noise
 from mlflow_autoeval.estimators.row_statistics import mean_copies
 
@@ -34,6 +34,7 @@ class Evidence:
     squared_gaps: np.ndarray
     far: np.ndarray | None = None
     near_facts: Facts | None = None
+    has_encoder: bool = False
 
 
 def gather(
@@ -43,16 +44,17 @@ def gather(
     evidence = _of_known_rows(state, outputs, sample, embeddings)
     if state.encoder is None or embeddings is None:
         return evidence
-    far = state.encoder.far_rows.far_rows(embeddings)
+    evidence = replace(evidence, has_encoder=True)
+    predictions = outputs.predictions[: len(embeddings)]
+    far = state.encoder.far_rows.far_rows(embeddings, predictions)
     if not far.any():
         return evidence
-    predictions = outputs.predictions[: len(embeddings)]
-    cues = state.encoder.far_rows.cues(state.encoder.opinion, embeddings, predictions, far)
+    cues = state.encoder.far_rows.cues(state.encoder.probe, embeddings, predictions, far)
     near_facts = None
     if not far.all():
         near = sample.take(np.flatnonzero(~far))
         near_facts = _of_known_rows(state, near, near, embeddings[~far]).facts
-    variance = state.encoder.far_rows.share_variance(far, len(outputs))
+    variance = state.encoder.far_rows.share_variance(far, predictions, len(outputs))
     facts = evidence.facts | cues | {"far share": float(far.mean()), "far share variance": variance}
     return replace(evidence, facts=facts, far=far, near_facts=near_facts)
 
@@ -75,7 +77,6 @@ def _of_known_rows(
     proba_correct = {
         "ensemble": ensemble,
         "confidence": mean_over_folds(lambda group: group.rows["confidence/probability"]),
-        "balanced": mean_over_folds(lambda group: group.rows["balanced/probability"]),
     }
     own_mix = under_own_mix(opinions[0]["model"], state.folds[0].prior)
     class_proba = {"ensemble": mean_over_folds(lambda group: group.class_proba)}
@@ -85,15 +86,12 @@ def _of_known_rows(
     local_variance = beyond_noise(residuals, state.sets.sampling_variances, novelty.similarity)
     reference = state.reference
     squared_gaps = reference.inputs.squared_gaps(sample)
+    drift = newness(squared_gaps.sum())
     # Copies of a row count once, unless the reference shows that such rows recur by chance.
     copies = mean_copies(outputs) / (1 + reference.collision_rate * (len(outputs) - 1))
     facts = {
-        "ensemble": ensemble.mean(dtype=float),
+        "ensemble": ensemble.mean(dtype=float) + (1 - drift) * reference.ensemble_shortfall,
         "confidence": proba_correct["confidence"].mean() + reference.underconfidence,
-        # Balancing takes a new class mix for damage, so it may only speak up for a batch.
-        "balanced": max(
-            proba_correct["balanced"].mean() + reference.underconfidence, ensemble.mean()
-        ),
         "own mix": Agreement.of(own_mix, sample.predictions).observed + reference.underconfidence,
         "reference": reference.accuracy,
         "chance": state.folds[0].prior[sample.predictions].mean(),
@@ -102,18 +100,18 @@ def _of_known_rows(
         "reference error": reference.variance**0.5,
         "meta-set error": local_variance**0.5,
         "member spread": members.mean(axis=0).std(),
-        "drift": newness(squared_gaps.sum()),
+        "drift": drift,
+        "mix change": np.linalg.norm(opinions[0]["model"].mean(axis=0) - state.folds[0].prior),
         "novelty": novelty.score,
     }
-    if state.encoder is not None and embeddings is not None:
-        seen = sample.take(slice(len(embeddings)))
-        auxiliary = np.mean([each["auxiliary"][: len(seen)] for each in opinions], axis=0)
-        probabilities = state.encoder.opinion.probabilities(embeddings)
-        facts |= _encoder_facts(state.encoder, embeddings, probabilities, seen, auxiliary)
-        # The ensemble knows how the encoder's few rows differ from the rest.
-        facts["encoder"] += facts["ensemble"] - ensemble[: len(seen)].mean()
-        proba_correct["encoder"] = probabilities[np.arange(len(seen)), seen.predictions]
-        class_proba["encoder"] = probabilities
+    if probed := _probed(state, sample, embeddings):
+        seen = sample.take(slice(len(probed[0][1])))
+        probe_facts, class_proba["probe"] = _probes_opinion(probed, seen.predictions)
+        facts |= probe_facts
+        facts["ensemble resolution"] = resolution(class_proba["ensemble"][: len(seen)])
+        # The ensemble knows how the probe's few rows differ from the rest.
+        facts["probe"] += ensemble.mean() - ensemble[: len(seen)].mean()
+        proba_correct["probe"] = class_proba["probe"][np.arange(len(seen)), seen.predictions]
     for name, chances in proba_correct.items():
         facts[name] = np.clip(facts[name], 0, 1)
         facts[f"{name} row variance"] = np.mean(chances * (1 - chances))
@@ -127,18 +125,27 @@ def _in_groups(fold: Fold, sample: Outputs, opinions: Opinions, size: int) -> Se
     return [group_signals(fold, sample.take(rows), of_rows(opinions, rows)) for rows in groups]
 
 
-def _encoder_facts(
-    encoder: EncoderState,
-    embeddings: np.ndarray,
-    probabilities: np.ndarray,
-    seen: Outputs,
-    auxiliary: np.ndarray,
-) -> Facts:
-    return {
-        "encoder": encoder.opinion.accuracy(probabilities, seen.predictions),
-        "encoder gain": encoder.opinion.gain,
-        "encoder agreement": Agreement.of(probabilities, seen.predictions).excess,
-        "auxiliary agreement": Agreement.of(auxiliary, seen.predictions).excess,
-        "likeness to a shift": encoder.shift_directions.likeness(seen),
-        "new source": encoder.opinion.newness(embeddings),
-    }
+def _probed(
+    state: DalState, sample: Outputs, embeddings: np.ndarray | None
+) -> list[tuple[Probe, np.ndarray]]:
+    """Each probe that can speak, with the rows as it sees them."""
+    if state.encoder is not None and embeddings is not None:
+        return [(state.encoder.probe, embeddings)]
+    return [
+        (fold.probe, fold.features.projection.transform(sample))
+        for fold in state.folds
+        if fold.probe is not None and fold.features is not None
+    ]
+
+
+def _probes_opinion(
+    probed: Sequence[tuple[Probe, np.ndarray]], predictions: np.ndarray
+) -> tuple[Facts, np.ndarray]:
+    """Their mean facts, and the last one's class probabilities."""
+    found = []
+    for probe, inputs in probed:
+        probabilities = probe.probabilities(inputs)
+        accuracy = probe.accuracy(probabilities, predictions)
+        found.append((accuracy, probe.gain, probe.batch_resolution(inputs), probe.newness(inputs)))
+    names = ("probe", "probe gain", "probe resolution", "new source")
+    return dict(zip(names, np.mean(found, axis=0), strict=True)), probabilities

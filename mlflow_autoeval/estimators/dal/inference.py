@@ -31,12 +31,12 @@ def estimate(state: DalState, batch: Observed, task: Task, level: float) -> Esti
     outputs = batch.outputs
     evidence = evidence_in(state, batch)
     facts = evidence.facts
-    calibration = calibration_for(batch.rows.format.kind, facts)
+    calibration = calibration_for(batch.rows.format.kind, with_encoder=evidence.has_encoder)
     judgement = calibration.judge(facts, evidence.near_facts, level)
     distribution = _distribution(evidence, judgement, outputs, task)
     confidences = confidence(outputs)
     statistics = _bucket_shifts(state.reference, outputs, confidences)
-    if "encoder" in facts:
+    if evidence.has_encoder:
         statistics["estimated_unknown_share"] = distribution.unknown_share
     novelty = evidence.novelty
     is_extrapolating = novelty.score > settings.EXTRAPOLATING
@@ -61,20 +61,20 @@ def _sample_of(batch: Observed) -> Outputs:
 def _distribution(
     evidence: Evidence, judgement: Judgement, outputs: Outputs, task: Classification
 ) -> ClassDistribution:
-    """The ensemble's rows, with the encoder's say on those that it saw, scaled to the estimate."""
+    """The ensemble's rows, with the probe's say on those that it saw, scaled to the estimate."""
     proba_correct = evidence.proba_correct["ensemble"].astype(np.float32)
     class_proba = evidence.class_proba["ensemble"].copy()
     unknown_share = judgement.unknown_share
     known = np.ones(len(outputs), bool)
     if unknown_share and evidence.far is not None:
         known[: len(evidence.far)] = ~evidence.far
-    if (seen := evidence.class_proba.get("encoder")) is not None:
-        weight = judgement.weights["encoder"]
+    if (seen := evidence.class_proba.get("probe")) is not None:
+        weight = judgement.weights["probe"]
         rows = slice(len(seen))
         classes = len(task.classes)
-        proba_correct[rows] += weight * (evidence.proba_correct["encoder"] - proba_correct[rows])
+        proba_correct[rows] += weight * (evidence.proba_correct["probe"] - proba_correct[rows])
         class_proba[rows] += weight * (seen[:, :classes] - class_proba[rows])
-        # The head has a further class where the reference had rows of none.
+        # The probe has a further class where the reference had rows of none.
         unknown_share += float(seen[known[rows], classes:].sum() / len(seen))
     proba_correct[~known] = 0
     if known.any():

@@ -60,5 +60,5 @@ class NoveltyDetector:
 
 
 def _profile(signals: Signals) -> dict[str, float]:
-    group = {name: value for name, value in signals.group.items() if name != "buckets/rows"}
+    group = {name: value for name, value in signals.group.items() if name != "size/rows"}
     return group | signals.distances

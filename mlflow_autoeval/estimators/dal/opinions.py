@@ -10,11 +10,13 @@ from mlflow_autoeval.estimators.buckets import Buckets
 from mlflow_autoeval.estimators.dal import network, settings
 from mlflow_autoeval.estimators.dal.feature_space import FeatureSpace
 from mlflow_autoeval.estimators.dal.network import Network
+from mlflow_autoeval.estimators.dal.probe import Probe
 from mlflow_autoeval.estimators.row_statistics import (
     class_counts,
     confidence,
     fit_temperature,
     in_classes,
+    is_correct,
     softmax,
 )
 from mlflow_autoeval.options import Options
@@ -25,18 +27,22 @@ Opinions = dict[str, np.ndarray]  # name to class probabilities, (N, K)
 
 @dataclass(frozen=True)
 class Fold:
-    """The auxiliary classifier sees the inputs' descriptor, and nothing of the model."""
+    """The auxiliary classifier sees the inputs' descriptor, and nothing of the model.
+
+    Where there is no descriptor, the features are the inputs themselves, and `probe` sees those.
+    """
 
     temperature: float
     prior: np.ndarray
     confidence_buckets: Buckets
     features: FeatureSpace | None = None
     auxiliary_classifier: Network | None = None
+    probe: Probe | None = None
 
     @classmethod
     def fit(
         cls,
-        rows: Labelled,
+        all_rows: Labelled,
         sets: Sequence[Labelled],
         options: Options,
         rng: np.random.Generator,
@@ -44,7 +50,7 @@ class Fold:
         by_class: bool,
     ) -> "Fold":
         """Without `by_class`, nothing is learnt that depends on which classes the rows hold."""
-        rows = in_classes(rows)
+        rows = in_classes(all_rows)
         counts = class_counts(rows) + 0.5
         classes = len(counts)
         temperature = fit_temperature(rows)
@@ -62,25 +68,32 @@ class Fold:
             inputs = np.vstack([each.outputs.arrays[DESCRIPTOR] for each in examples])
             targets = np.concatenate([each.targets for each in examples])
             auxiliary = network.train(inputs, targets, classes, settings.AUXILIARY_CLASSIFIER, rng)
+        probe = None
+        if features is not None and auxiliary is None:
+            sample = all_rows.take(slice(max(settings.SAMPLE_ROWS, 5 * classes)))
+            points = features.projection.transform(sample.outputs)
+            probe = Probe.fit(points, sample, is_correct(all_rows).mean())
         prior = (counts / counts.sum()).astype(np.float32)
-        return cls(temperature, prior, buckets, features, auxiliary)
+        return cls(temperature, prior, buckets, features, auxiliary, probe)
 
     def calibrated_confidence(self, outputs: Outputs) -> np.ndarray:
-        probabilities = softmax(outputs.log_probs / self.temperature)
-        return probabilities[np.arange(len(outputs)), outputs.predictions]
+        return self._calibrated(outputs.log_probs)[np.arange(len(outputs)), outputs.predictions]
 
     def opinions(self, outputs: Outputs) -> Opinions:
         """Those that do not depend on the rest of the batch, as far as the outputs allow."""
-        opinions = {"model": softmax(outputs.log_probs / self.temperature)}
+        opinions = {"model": self._calibrated(outputs.log_probs)}
         if self.features is not None and self.features.head is not None:
             directions = self.features.projection.directions(outputs)
             opinions["head"] = self.features.head.predict_proba(directions)[0]
         if REALIGNED in outputs:
-            opinions["realigned"] = softmax(outputs.arrays[REALIGNED] / self.temperature)
+            opinions["realigned"] = self._calibrated(outputs.arrays[REALIGNED])
         if DESCRIPTOR in outputs and self.auxiliary_classifier is not None:
             descriptors = outputs.arrays[DESCRIPTOR]
             opinions["auxiliary"] = self.auxiliary_classifier.predict_proba(descriptors)[0]
         return opinions
+
+    def _calibrated(self, log_probs: np.ndarray) -> np.ndarray:
+        return softmax(log_probs / self.temperature)
 
 
 def has_enough_of_each_class(targets: np.ndarray) -> bool:

@@ -1,20 +1,16 @@
-"""Which shifts a batch looks like, and how much it looks like any."""
+"""Which shifts a batch looks like."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import orth
 from sklearn.linear_model import RidgeCV
-from sklearn.preprocessing import normalize
 
-from mlflow_autoeval.data.outputs import DESCRIPTOR, FEATURES, TONE, Labelled, Outputs
-from mlflow_autoeval.data.privacy import FEWEST_SHARING_ROWS
+from mlflow_autoeval.data.outputs import DESCRIPTOR, FEATURES, TONE, Outputs
 from mlflow_autoeval.estimators.row_statistics import confidence
 
 _WORTH_NAMING = 0.15
-_MOST_COLUMNS = 2048
 
 
 @dataclass(frozen=True)
@@ -43,36 +39,6 @@ class Resemblance:
         severities = pd.Series(self.weights @ _averages(sample) + self.bias, self.names)
         named = severities[severities > max(_WORTH_NAMING, severities.max() / 2)].nlargest(3)
         return [name.replace("_", " ") for name in named.index]
-
-
-@dataclass(frozen=True)
-class ShiftDirections:
-    """The way in which each meta-set's mean lies from the reference's, class mix aside."""
-
-    centre: np.ndarray
-    class_span: np.ndarray
-    directions: np.ndarray
-
-    @classmethod
-    def fit(cls, reference: Labelled, sets: Sequence[Outputs]) -> "ShiftDirections":
-        points = _points(reference.outputs)
-        centre = points.mean(axis=0)
-        by_class = pd.DataFrame(points - centre).groupby(reference.targets)
-        class_means = by_class.mean()[by_class.size() >= FEWEST_SHARING_ROWS]
-        span = orth(class_means.to_numpy().T, rcond=1e-3)
-        offsets = np.array([_points(each).mean(axis=0) - centre for each in sets])
-        return cls(centre, span, normalize(offsets - offsets @ span @ span.T))
-
-    def likeness(self, sample: Outputs) -> float:
-        """The cosine to the nearest. Damage has one close to 1."""
-        offset = _points(sample).mean(axis=0) - self.centre
-        offset -= offset @ self.class_span @ self.class_span.T
-        return float(np.max(self.directions @ normalize([offset])[0]))
-
-
-def _points(outputs: Outputs) -> np.ndarray:
-    values = outputs.arrays[FEATURES if FEATURES in outputs else DESCRIPTOR]
-    return np.asarray(values[:, :: -(-values.shape[1] // _MOST_COLUMNS)])
 
 
 def _averages(outputs: Outputs) -> np.ndarray:

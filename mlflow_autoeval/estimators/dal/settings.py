@@ -26,6 +26,8 @@ MEMBER = Architecture(hidden=24, steps=2500, decay=0.1)  # fewer steps on a smal
 # them. The first, plain members do without, and the members' spread shows what that is worth.
 PLAIN_MEMBERS = 3
 TRAINED_FAMILIES = ("auxiliary", "pooled")
+# These take a batch that is only surer for a damaged one, so they judge its familiarity alone.
+HIDDEN_FAMILIES = ("buckets",)
 # There are far fewer groups than rows, so group signals start small and are blurred.
 GROUP_SIGNAL_SCALE = 0.3
 GROUP_SIGNAL_NOISE = 0.15

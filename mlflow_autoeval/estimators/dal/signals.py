@@ -79,7 +79,7 @@ def group_signals(fold: Fold, outputs: Outputs, opinions: Opinions) -> Signals:
         "class mix/distance": np.abs(shares - fold.prior).sum() / 2,
         "class mix/largest share": shares.max(),
         "buckets/confidence": np.log1p(fold.confidence_buckets.shift(confidence(outputs))),
-        "buckets/rows": len(predictions) ** -0.5,
+        "size/rows": len(predictions) ** -0.5,
     }
     distances = {"logit size": np.log(outputs.log_probs.std(axis=1).mean() + 1e-3)}
     if fold.features is not None:

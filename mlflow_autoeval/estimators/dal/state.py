@@ -6,12 +6,12 @@ import numpy as np
 
 from mlflow_autoeval.estimators.buckets import Buckets
 from mlflow_autoeval.estimators.dal.drift import InputSummary
-from mlflow_autoeval.estimators.dal.encoder_opinion import EncoderOpinion
 from mlflow_autoeval.estimators.dal.far_rows import FarRowDetector
 from mlflow_autoeval.estimators.dal.network import Network
 from mlflow_autoeval.estimators.dal.novelty import NoveltyDetector
 from mlflow_autoeval.estimators.dal.opinions import Fold
-from mlflow_autoeval.estimators.dal.resemblance import Resemblance, ShiftDirections
+from mlflow_autoeval.estimators.dal.probe import Probe
+from mlflow_autoeval.estimators.dal.resemblance import Resemblance
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,14 @@ class TrainingSets:
 class ReferenceSummary:
     """`variance` is its accuracy's, and `underconfidence` its accuracy less its confidence.
 
-    `collision_rate` is the chance that two of its rows are the same.
+    `ensemble_shortfall` is how far the ensemble reads low on unshifted sets, as it will where some
+    damage cannot be seen. `collision_rate` is the chance that two of its rows are the same.
     """
 
     accuracy: float
     variance: float
     underconfidence: float
+    ensemble_shortfall: float
     collision_rate: float
     inputs: InputSummary
     confidence_buckets: Buckets
@@ -44,9 +46,8 @@ class ReferenceSummary:
 class EncoderState:
     """All that is there only with an encoder."""
 
-    opinion: EncoderOpinion
+    probe: Probe
     far_rows: FarRowDetector
-    shift_directions: ShiftDirections
 
 
 @dataclass(frozen=True)

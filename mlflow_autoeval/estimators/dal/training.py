@@ -8,7 +8,6 @@ from mlflow_autoeval.data.outputs import FEATURES, KEYS, Labelled
 from mlflow_autoeval.estimators.buckets import Buckets
 from mlflow_autoeval.estimators.dal import settings
 from mlflow_autoeval.estimators.dal.drift import InputSummary
-from mlflow_autoeval.estimators.dal.encoder_opinion import EncoderOpinion
 from mlflow_autoeval.estimators.dal.ensemble import (
     Example,
     fit_ensemble,
@@ -23,7 +22,8 @@ from mlflow_autoeval.estimators.dal.opinions import (
     has_enough_of_each_class,
     of_rows,
 )
-from mlflow_autoeval.estimators.dal.resemblance import Resemblance, ShiftDirections
+from mlflow_autoeval.estimators.dal.probe import Probe
+from mlflow_autoeval.estimators.dal.resemblance import Resemblance
 from mlflow_autoeval.estimators.dal.signals import group_signals
 from mlflow_autoeval.estimators.dal.state import (
     DalState,
@@ -68,15 +68,18 @@ def train(
         for number, each in enumerate(sets)
     ]
     ensemble = fit_ensemble(whole + resampled, rng, without)
+    held_out = _held_out(ensemble, whole)
+    unshifted = np.array([not drawn.shifts for drawn in meta_sets])
+    shortfalls = (held_out.accuracies - held_out.held_out)[unshifted]
     return DalState(
         folds=folds,
         ensemble=ensemble,
         group_rows=round(np.mean([len(each) for each in sets])),
         novelty_detector=NoveltyDetector.fit([each.signals for each in whole]),
         resemblance=Resemblance.fit([s.outputs for s in sets], [m.shifts for m in meta_sets]),
-        sets=_held_out(ensemble, whole),
-        reference=_summary(data, folds),
-        encoder=_encoder_state(data, sets),
+        sets=held_out,
+        reference=_summary(data, folds, shortfalls),
+        encoder=_encoder_state(data),
     )
 
 
@@ -121,7 +124,7 @@ def _held_out(ensemble: Network, sets: Sequence[Example]) -> TrainingSets:
     )
 
 
-def _summary(data: FitData, folds: Sequence[Fold]) -> ReferenceSummary:
+def _summary(data: FitData, folds: Sequence[Fold], shortfalls: np.ndarray) -> ReferenceSummary:
     outputs = data.measured.reference.outputs
     correct = is_correct(data.measured.reference)
     smoothed = (np.count_nonzero(correct) + 1) / (len(correct) + 2)
@@ -133,6 +136,7 @@ def _summary(data: FitData, folds: Sequence[Fold]) -> ReferenceSummary:
         accuracy=float(correct.mean()),
         variance=smoothed * (1 - smoothed) / len(correct),
         underconfidence=float(correct.mean() - np.mean(confidences)),
+        ensemble_shortfall=float(shortfalls.sum() / (len(shortfalls) + 1)),
         collision_rate=(mean_copies(outputs) - 1) / (len(outputs) - 1),
         inputs=InputSummary.fit(outputs),
         confidence_buckets=Buckets.fit(confidence(outputs), data.options),
@@ -140,7 +144,7 @@ def _summary(data: FitData, folds: Sequence[Fold]) -> ReferenceSummary:
     )
 
 
-def _encoder_state(data: FitData, sets: Sequence[Labelled]) -> EncoderState | None:
+def _encoder_state(data: FitData) -> EncoderState | None:
     embeddings = data.measured.embeddings
     if embeddings is None:
         return None
@@ -153,7 +157,6 @@ def _encoder_state(data: FitData, sets: Sequence[Labelled]) -> EncoderState | No
     ):
         return None
     return EncoderState(
-        EncoderOpinion.fit(embeddings[distinct], sample, is_correct(reference).mean()),
-        FarRowDetector.fit(embeddings[distinct]),
-        ShiftDirections.fit(sample, [each.outputs for each in sets]),
+        Probe.fit(embeddings[distinct], sample, is_correct(reference).mean()),
+        FarRowDetector.fit(embeddings[distinct], sample.outputs),
     )

@@ -89,6 +89,7 @@ class PublishedMethod(Estimator):
         if overshoot > 0.05:
             unfamiliar = f"its score ({own:.3g}) is outside their range ({low:.3g} to {high:.3g})"
             variance = 2 * variance + min(overshoot, 0.3) ** 2
+        variance += accuracy * (1 - accuracy) / len(outputs)
         bounds = accuracy_interval(accuracy, variance, len(outputs), level)
         return Estimate(accuracy, *bounds, unfamiliar, {"score": score})
 

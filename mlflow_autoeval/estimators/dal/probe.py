@@ -1,7 +1,7 @@
-"""A second opinion on each row's class, from a linear head on a pretrained encoder.
+"""A second opinion on each row's class, from a linear probe on its embedding or its columns.
 
 On a new source the model is confidently wrong, and so is all that was learnt from its features.
-The encoder's mistakes are its own, so agreement with it still tells of accuracy.
+The probe's mistakes are its own, so agreement with the model still tells of accuracy.
 """
 
 from dataclasses import dataclass
@@ -46,11 +46,11 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class EncoderOpinion:
+class Probe:
     """It works on embeddings less `centre`, over `length`. Rows of no class are a last class.
 
-    The head errs too, so excess agreement understates excess accuracy: on the reference, by
-    `gain`. `excess`, `skill` and `score_variance` are also the reference's.
+    The probe errs too, so excess agreement understates excess accuracy: on the reference, by
+    `gain`. `excess`, `resolution` and `spread` are also the reference's.
     """
 
     centre: np.ndarray
@@ -63,11 +63,11 @@ class EncoderOpinion:
     rows: int
     gain: float
     excess: float
-    skill: float
-    score_variance: float
+    resolution: float
+    spread: float
 
     @classmethod
-    def fit(cls, embeddings: np.ndarray, labelled: Labelled, accuracy: float) -> "EncoderOpinion":
+    def fit(cls, embeddings: np.ndarray, labelled: Labelled, accuracy: float) -> "Probe":
         """`accuracy` is that of the whole reference, of which `labelled` is a sample."""
         classes = labelled.outputs.log_probs.shape[1]
         targets = np.where(labelled.targets == OTHER, classes, labelled.targets)
@@ -87,20 +87,20 @@ class EncoderOpinion:
         probabilities = softmax(held_out / temperature)
         agreement = Agreement.of(probabilities, labelled.outputs.predictions)
         excess = max(agreement.observed - agreement.by_chance, 1e-4)
-        weights = head.coef_.T / temperature
+        class_span = orth(class_means.T, rcond=1e-3)
         return cls(
             centre=centre,
             length=length,
             class_means=class_means,
-            class_span=orth(class_means.T, rcond=1e-3),
+            class_span=class_span,
             prior=(counts + 0.1) / np.sum(counts + 0.1),
-            weights=weights,
+            weights=head.coef_.T / temperature,
             bias=head.intercept_ / temperature,
             rows=len(points),
             gain=max(accuracy - agreement.by_chance, 0) / excess,
             excess=agreement.excess,
-            skill=_skill(probabilities),
-            score_variance=float((directions @ weights).var(axis=0).sum()),
+            resolution=resolution(probabilities),
+            spread=_share_within(class_span, points),
         )
 
     def newness(self, embeddings: np.ndarray) -> float:
@@ -127,14 +127,24 @@ class EncoderOpinion:
             mix /= mix.sum()
         return probabilities
 
+    def batch_resolution(self, embeddings: np.ndarray) -> float:
+        """With the source's whole offset out, so that a collapse onto one class cannot hide it."""
+        points = self._points(embeddings)
+        centred = points - self.newness(embeddings) * points.mean(axis=0)
+        return resolution(softmax(self._scores(centred)))
+
+    def class_spread(self, embeddings: np.ndarray) -> float:
+        """How much of some rows' variety lies between the classes, with the reference's as 1."""
+        return _share_within(self.class_span, self._points(embeddings)) / (self.spread + 1e-9)
+
     def centred_scores(self, embeddings: np.ndarray) -> np.ndarray:
         """Of some rows as a source of their own, with the reference's class mix."""
         return self._scores(embeddings - embeddings.mean(axis=0))
 
     def accuracy(self, probabilities: np.ndarray, predictions: np.ndarray) -> float:
-        """A head that is surer here than on the reference needs less of its gain."""
+        """A probe that is surer here than on the reference needs less of its gain."""
         agreement = Agreement.of(probabilities, predictions)
-        gain = self.gain * min(self.skill / _skill(probabilities), 1)
+        gain = self.gain * min(self.resolution / resolution(probabilities), 1)
         excess = agreement.observed - agreement.by_chance
         return agreement.by_chance + max(gain, min(self.gain, 1)) * excess
 
@@ -145,7 +155,11 @@ class EncoderOpinion:
         return normalize(points) @ self.weights + self.bias
 
 
-def _skill(probabilities: np.ndarray) -> float:
+def resolution(probabilities: np.ndarray) -> float:
     """The share of the classes' variance that an opinion claims to explain."""
     explained = probabilities.var(axis=0).sum()
     return float((explained + 1e-3) / (1 - np.sum(probabilities.mean(axis=0) ** 2) + 1e-3))
+
+
+def _share_within(span: np.ndarray, points: np.ndarray) -> float:
+    return float((points @ span).var(axis=0).sum() / (points.var(axis=0).sum() + 1e-9))
