@@ -32,6 +32,7 @@ setup(
         "beautifulsoup4>=4.10",
         "click>=8.1",
         "fsspec",
+        "gitpython<3.3",  # `mlflow run` uses it, and 3.3 refuses any Git before 2.52
         "jinja2>=3.1",
         "matplotlib>=3.6",
         "mlflow>=3.14,<4",
