@@ -20,7 +20,7 @@ MODELS_IN_TESTS = [
 setup(
     name="mlflow-autoeval",
     version="0.1.0",
-    description="An MLflow plugin that estimates a classifier's accuracy on data with no labels",
+    description="An MLflow plugin that estimates how well a model does on data with no labels",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",

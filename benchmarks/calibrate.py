@@ -2,20 +2,23 @@
 
 import json
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.resources import files
 from pathlib import Path
 
 import click
 import pandas as pd
 
+from benchmarks import regression_results
 from benchmarks.cache import DEFAULT_FOLDER
 from benchmarks.calibration_fit import Design, fit_calibration, leaving_groups_out
 from benchmarks.image_results import ModelRun
 from benchmarks.source_pairs import suite_models
 from benchmarks.suites import DEVELOPMENT_MODELS
 from benchmarks.table_results import table_facts
-from mlflow_autoeval.estimators.dal.calibration import ENCODER_CASE
+from benchmarks.task_runs import best_tilt
+from benchmarks.threshold_results import threshold_results
+from mlflow_autoeval.estimators.dal.calibration import ENCODER_CASE, Calibration
 
 _ALONE = Design({}, ["member spread", "meta-set error", "drift"])
 DESIGNS = {
@@ -27,7 +30,9 @@ DESIGNS = {
     "images": _ALONE,
     "text": _ALONE,
     "table": Design(
-        {"probe": ["constant", "log novelty"]}, ["drift squared", "disagreement", "change"]
+        {"probe": ["constant", "log novelty"]},
+        ["drift squared", "unheeded", "disagreement"],
+        trusts_near_rows=True,
     ),
     "scores": Design(
         {"confidence": ["constant", "log mix change"]}, ["drift", "change", "disagreement"]
@@ -50,19 +55,59 @@ def held_out(training: pd.DataFrame, tested: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def table_calibrations(data: Path, cache: Path) -> dict[str, Calibration]:
+    facts = table_facts(data, cache)
+    thresholds = threshold_results(data, cache, DESIGNS).query("method == 'dal'")
+    return {
+        case: replace(
+            fit_calibration(DESIGNS[case], facts[facts.case == case]), tilt=best_tilt(own)
+        )
+        for case, own in thresholds.groupby("case")
+    }
+
+
+def image_and_text_calibrations(data: Path, cache: Path) -> dict[str, Calibration]:
+    """They take the tables' tilt, since no suite of theirs is scored at a threshold."""
+    tilt = table_calibrations(data, cache)["table"].tilt
+    return {
+        case: replace(fit_calibration(DESIGNS[case], own), tilt=tilt)
+        for case, own in image_and_text_facts(data, cache).groupby("case")
+    }
+
+
+def regression_calibrations(data: Path, cache: Path) -> dict[str, Calibration]:
+    results = regression_results.regression_results(data, cache).query("method == 'dal'")
+    return {
+        case: replace(
+            regression_results.fit_error_calibration(
+                regression_results.DESIGNS[case], own.drop_duplicates(["model", "set"])
+            ),
+            tilt=best_tilt(own),
+        )
+        for case, own in results.groupby("case")
+    }
+
+
+PARTS = {
+    "images-and-text": image_and_text_calibrations,
+    "tables": table_calibrations,
+    "regression": regression_calibrations,
+}
+
+
 @click.command()
 @click.option("--data", type=Path, required=True)
 @click.option("--cache", type=Path, default=DEFAULT_FOLDER)
-def main(data: Path, cache: Path) -> None:
+@click.option(
+    "--part", "parts", type=click.Choice(list(PARTS)), multiple=True, help="Default: all."
+)
+def main(data: Path, cache: Path, parts: tuple[str, ...]) -> None:
     warnings.simplefilter("ignore")
-    tables = [image_and_text_facts(data, cache), table_facts(data, cache)]
-    facts = pd.concat(tables, ignore_index=True)
-    fitted = {
-        case: asdict(fit_calibration(design, facts[facts.case == case]))
-        for case, design in DESIGNS.items()
-    }
-    rounded = json.loads(json.dumps(fitted), parse_float=lambda text: round(float(text), 3))
     destination = Path(str(files("mlflow_autoeval.estimators.dal")), "calibration.json")
+    cases = json.loads(destination.read_text())
+    for part in parts or PARTS:
+        cases |= {case: asdict(each) for case, each in PARTS[part](data, cache).items()}
+    rounded = json.loads(json.dumps(cases), parse_float=lambda text: round(float(text), 3))
     destination.write_text(json.dumps(rounded, indent=2) + "\n")
     print(f"Wrote {destination}.")
 

@@ -32,6 +32,7 @@ class Design:
     trust: Mapping[str, Sequence[str]]
     doubts: Sequence[str]
     unknown: Sequence[str] = ()
+    trusts_near_rows: bool = False
 
 
 def fit_calibration(design: Design, table: pd.DataFrame) -> Calibration:
@@ -46,11 +47,11 @@ def fit_calibration(design: Design, table: pd.DataFrame) -> Calibration:
         found["error"] = own.truth - mix.value(facts)
         found["variance"] = mix.sampling_variance(facts)
         held_out.append(pd.DataFrame(found, own.index))
-    errors = pd.concat(held_out).assign(weight=_weights(known))
+    errors = pd.concat(held_out).assign(weight=kind_weights(known))
     return replace(
         _fit_trust(design, known),
-        below=_fit_bound(design, errors, -1),
-        above=_fit_bound(design, errors, 1),
+        below=fit_bound(design.doubts, errors, -1),
+        above=fit_bound(design.doubts, errors, 1),
         unknown=_fit_unknown(design, table),
     )
 
@@ -67,9 +68,9 @@ def _columns(table: pd.DataFrame) -> Facts:
     return {name: values.to_numpy() for name, values in table.select_dtypes("number").items()}
 
 
-def _weights(table: pd.DataFrame) -> pd.Series:
+def kind_weights(table: pd.DataFrame) -> pd.Series:
     """A group with many batches counts for more, but not in proportion."""
-    weights = table.groupby(["kind", "group"]).truth.transform("size") ** -0.5
+    weights = table.groupby(["kind", "group"]).kind.transform("size") ** -0.5
     weights *= table.kind.map(KIND_WEIGHTS) / weights.groupby(table.kind).transform("sum")
     return weights / weights.sum()
 
@@ -79,7 +80,7 @@ def _fit_trust(design: Design, table: pd.DataFrame) -> Calibration:
     names = [(opinion, name) for opinion, cues in design.trust.items() for name in cues]
     if not names:
         return Calibration({})
-    roots = np.sqrt(_weights(table).to_numpy())
+    roots = np.sqrt(kind_weights(table).to_numpy())
     values = {name: cue(name, facts) for _, name in names}
     needed = {name: column for name, column in facts.items() if not name.startswith("near")}
 
@@ -91,7 +92,7 @@ def _fit_trust(design: Design, table: pd.DataFrame) -> Calibration:
             else:
                 trust[opinion][name] = factor / values[name].std()
                 trust[opinion]["constant"] -= trust[opinion][name] * values[name].mean()
-        return Calibration(trust)
+        return Calibration(trust, trusts_near_rows=design.trusts_near_rows)
 
     def residuals(factors: np.ndarray) -> np.ndarray:
         errors = calibration(factors).value(needed) - facts["truth"]
@@ -101,9 +102,9 @@ def _fit_trust(design: Design, table: pd.DataFrame) -> Calibration:
     return calibration(least_squares(residuals, np.zeros(len(names)), ftol=1e-5).x)
 
 
-def _fit_bound(design: Design, errors: pd.DataFrame, side: int) -> dict[str, float]:
+def fit_bound(doubts: Sequence[str], errors: pd.DataFrame, side: int) -> dict[str, float]:
     """Quantile regression, on doubts that add in quadrature."""
-    squares = errors[list(design.doubts)].to_numpy() ** 2
+    squares = errors[list(doubts)].to_numpy() ** 2
     misses, variances, weights = errors[["error", "variance", "weight"]].to_numpy().T
     z, tail = ndtri(0.95), _TAILS[side]
 
@@ -116,7 +117,7 @@ def _fit_bound(design: Design, errors: pd.DataFrame, side: int) -> dict[str, flo
 
     start = 0.02 / np.sqrt(squares.mean(axis=0))
     factors = np.abs(minimize(loss, start, jac=True, method="L-BFGS-B").x)
-    return dict(zip(design.doubts, factors, strict=True))
+    return dict(zip(doubts, factors, strict=True))
 
 
 def _fit_unknown(design: Design, table: pd.DataFrame) -> dict[str, float]:

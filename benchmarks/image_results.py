@@ -16,6 +16,7 @@ from benchmarks.scoring import estimates
 from benchmarks.suites import Labelled, Suite, load_suite, part
 from benchmarks.target_sets import POOLED_KINDS, target_sets
 from mlflow_autoeval.estimators.dal.estimator import Dal
+from mlflow_autoeval.estimators.registry import estimators_named
 from mlflow_autoeval.estimators.regressor import Regressor
 from mlflow_autoeval.evaluator_names import EVALUATORS
 from mlflow_autoeval.modalities.registry import modality_of
@@ -23,7 +24,7 @@ from mlflow_autoeval.pipeline import recipes
 from mlflow_autoeval.pipeline.measuring import Measurements
 from mlflow_autoeval.workflows.spot_check import choose_rows, combine
 
-PUBLISHED = list(EVALUATORS)[1:]
+PUBLISHED = [name for name in EVALUATORS if not estimators_named(name)[0].gives_distribution]
 SIGNAL_FAMILIES = (
     "realigned",
     "auxiliary",

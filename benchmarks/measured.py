@@ -55,7 +55,7 @@ class Bench:
         adapted = adapt(model)
         prepared = prepare_reference(adapted, reference[0], self.options)
         self.reference, self.passes = prepare_passes(
-            adapted, prepared, self.options, with_encoder=use_an_encoder(evaluators)
+            adapted, prepared, self.options, with_encoder=use_an_encoder(evaluators, prepared.task)
         )
         encoding = self.passes.encoding
         if encoding.absence:
@@ -63,7 +63,7 @@ class Bench:
         if encoding.embed:
             embed = remembering(encoding.embed, folder.parent / str(encoding.encoder.revision))
             self.passes = replace(self.passes, encoding=replace(encoding, embed=embed))
-        self.views = needed_views(evaluators, self.passes.views)
+        self.views = needed_views(evaluators, self.reference.task, self.passes.views)
 
     def measure(self, evaluators: Sequence[str], **changes: object) -> Measurements:
         options = replace(self.options, **changes)
@@ -80,7 +80,8 @@ class Bench:
                 "about": np.array(json.dumps([found.reference_metrics, drawn]).encode()),
             }
 
-        settings = repr((sorted(needed_views(evaluators, self.views)), options.of_stage("fit")))
+        views = needed_views(evaluators, self.reference.task, self.views)
+        settings = repr((sorted(views), options.of_stage("fit")))
         stored = cached_arrays(self.folder / f"fit-{short_digest([settings])[:12]}.npz", compute)
         metrics, drawn = json.loads(stored["about"].item())
         outputs = _outputs("sets", stored)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.cache import OUTPUTS, RESULTS, SUITES, cached_table
+from benchmarks.image_results import PUBLISHED
 from benchmarks.measured import Bench
 from benchmarks.scoring import print_table, rmse
 from benchmarks.suites import load_suite, read_photos
 from examples.cifar_resnet import PREPROCESS
 from mlflow_autoeval.estimators.row_statistics import is_correct
-from mlflow_autoeval.evaluator_names import EVALUATORS
 
 _SETS, _ROWS, _TEST_SETS = 200, 1000, 50
 _MODELS = {"mnist": "digits", "cifar-10": "resnet20", "imagenet": None}
@@ -36,7 +36,7 @@ def report(data: Path, cache: Path, only: tuple[str, ...]) -> None:
 
 
 def _run(name: str, data: Path, cache: Path) -> pd.DataFrame:
-    methods, folder = list(EVALUATORS)[1:], cache / OUTPUTS / f"paper-{name}"
+    methods, folder = list(PUBLISHED), cache / OUTPUTS / f"paper-{name}"
     options = {"recipe": "paper", "meta_sets": _SETS, "meta_set_size": _ROWS}
     if model := _MODELS[name]:
         suite = load_suite(model, data, cache / SUITES)

@@ -86,7 +86,7 @@ class SourceModel:
             model,
             reference,
             self.cache / OUTPUTS / self.name,
-            set(EVALUATORS) - {"rotation"},
+            set(EVALUATORS) - {"rotation", "dle"},
             preprocess=PREPROCESS if self.modality == "images" else None,
             meta_sets=100 if self.kind == "distilbert" else None,  # it is a hundred times slower
             classes=list(range(len(self.classes))),
@@ -94,7 +94,7 @@ class SourceModel:
 
     @property
     def evaluators(self) -> list[str]:
-        return usable_evaluators(self.bench.views | self.bench.reference.task.views)
+        return usable_evaluators(self.bench.reference.task, self.bench.views)
 
     @cached_property
     def targets(self) -> list[Target]:

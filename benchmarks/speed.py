@@ -12,9 +12,9 @@ from pathlib import Path
 import click
 import mlflow
 
-from benchmarks import speed_images, speed_interfaces, speed_scale
+from benchmarks import speed_images, speed_interfaces, speed_metrics, speed_scale
 
-PARTS = ("resnet56", "resnet18", "interfaces", "scale")
+PARTS = ("resnet56", "resnet18", "interfaces", "metrics", "scale")
 
 
 @click.command()
@@ -32,6 +32,8 @@ def main(data: Path, parts: tuple[str, ...], images: int, nannyml: str | None) -
         for part in parts or PARTS:
             if part == "interfaces":
                 speed_interfaces.report(data, nannyml)
+            elif part == "metrics":
+                speed_metrics.report()
             elif part == "scale":
                 speed_scale.report()
             else:

@@ -87,7 +87,7 @@ def report(name: str, data: Path, count: int) -> None:
         )
         own["100 images in the plain loop, s"] = 100 / rates["arrays"]
         if name == "resnet56" and form == "pt2":
-            cheap = tuple(each for each in EVALUATORS if each != "rotation")
+            cheap = tuple(each for each in EVALUATORS if each not in ("rotation", "dle"))
             alone = seconds(evaluate, uri, images)
             own["all but rotation: fit, times dal's"] = (
                 seconds(autoeval.fit_regressor, uri, evaluators=cheap) / fit

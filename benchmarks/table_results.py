@@ -48,16 +48,16 @@ def _batches(case: Case) -> Iterator[tuple[str, str, pd.DataFrame]]:
             rows = skewed_rows(pd.factorize(frame.label, sort=True)[0], f"{case.name}.{name}")
             yield f"{name}.skew", "skewed", frame.iloc[rows]
         else:
-            yield f"{name}.segment", "segment", _segment(frame, number)
+            yield f"{name}.segment", "segment", segment_of(frame, number)
         if number % 3 == 1:
-            yield f"{name}.broken", "corrupted", _with_broken_columns(frame, number // 3)
+            yield f"{name}.broken", "corrupted", with_broken_columns(frame, number // 3)
         if number % 4 == 0:
             by_confidence = np.argsort(case.probabilities(frame).max(axis=1), kind="stable")
             for half, rows in enumerate(np.array_split(by_confidence, 2)):
                 yield f"{name}.half{half}", "by confidence", frame.iloc[rows]
 
 
-def _segment(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
+def segment_of(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
     """The quarter of the rows that comes first by one column, from either end."""
     rng = np.random.default_rng(seed)
     column = rng.choice(frame.columns.drop("label"))
@@ -65,7 +65,7 @@ def _segment(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
     return ordered.iloc[: len(frame) // 4]
 
 
-def _with_broken_columns(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
+def with_broken_columns(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
     """A third of them are joined to the wrong rows, stuck, or in another unit."""
     rng = np.random.default_rng(seed)
     broken = frame.copy()

@@ -36,26 +36,34 @@ class Case:
 def table_cases(data: Path) -> Iterator[Case]:
     for name in (*TABLES, *NEWER_TABLES):
         frame = pd.read_parquet(data / f"tabular/{name}.parquet")
-        frame = frame.drop(columns=["year", "batch", "group"], errors="ignore")
-        cut = int(0.4 * len(frame))
-        early = frame.iloc[np.random.default_rng(0).permutation(cut)]
-        training, reference = early.iloc[: cut // 2][:20_000], early.iloc[cut // 2 :][:20_000]
-        pieces = np.array_split(np.arange(cut, len(frame)), 10 if len(frame) < 10_000 else 20)
-        batches = {str(number): frame.iloc[rows] for number, rows in enumerate(pieces)}
-        inputs = training.drop(columns="label")
-        numeric = list(inputs.select_dtypes("number"))
-        categorical = [column for column in inputs if column not in numeric]
-        encoder = make_column_transformer(
-            (StandardScaler(), numeric), (OneHotEncoder(handle_unknown="ignore"), categorical)
-        )
-        models = {
-            "boosting": HistGradientBoostingClassifier(
-                categorical_features=categorical or None, random_state=0
-            ),
-            "logistic": make_pipeline(encoder, LogisticRegression(max_iter=2000)),
-        }
-        for model_name, model in models.items():
-            yield Case(name, model_name, model.fit(inputs, training.label), reference, batches)
+        linear = {"logistic": LogisticRegression(max_iter=2000)}
+        yield from cases_of(name, frame, HistGradientBoostingClassifier, linear)
+
+
+def cases_of(
+    name: str, frame: pd.DataFrame, boosting: type, linear: dict[str, Any]
+) -> Iterator[Case]:
+    training, reference, batches = cut_in_time(frame)
+    inputs = training.drop(columns="label")
+    numeric = list(inputs.select_dtypes("number"))
+    categorical = [column for column in inputs if column not in numeric]
+    encoder = make_column_transformer(
+        (StandardScaler(), numeric), (OneHotEncoder(handle_unknown="ignore"), categorical)
+    )
+    models = {"boosting": boosting(categorical_features=categorical or None, random_state=0)}
+    models |= {key: make_pipeline(encoder, model) for key, model in linear.items()}
+    for model_name, model in models.items():
+        yield Case(name, model_name, model.fit(inputs, training.label), reference, batches)
+
+
+def cut_in_time(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, pd.DataFrame]]:
+    """Training rows and a reference from the first 40%, and batches from the rest."""
+    frame = frame.drop(columns=["year", "batch", "group"], errors="ignore")
+    cut = int(0.4 * len(frame))
+    early = frame.iloc[np.random.default_rng(0).permutation(cut)]
+    pieces = np.array_split(np.arange(cut, len(frame)), 10 if len(frame) < 10_000 else 20)
+    batches = {str(number): frame.iloc[rows] for number, rows in enumerate(pieces)}
+    return early.iloc[: cut // 2][:20_000], early.iloc[cut // 2 :][:20_000], batches
 
 
 def text_case(data: Path) -> Case:

@@ -1,4 +1,4 @@
-"""Estimate a classifier's accuracy on data that has no labels, in MLflow.
+"""Estimate how well a model does on data that has no labels, in MLflow.
 
 Importing this package lets `mlflow.evaluate(model, data, evaluators=["dal"])` work as written.
 """

@@ -2,7 +2,9 @@
 
 import json
 import logging
+import math
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,6 +22,8 @@ from mlflow_autoeval.evaluator_names import checked_evaluators
 from mlflow_autoeval.options import Options
 
 GATE_EXIT_CODES = {"pass": 0, "fail": 3, "inconclusive": 4}  # 1 is an error, and 2 a misuse
+_GATE_OPTIONS = ("limits", "min_accuracy", "max_drop")
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _ALL_STAGES = ("reference", "fit", "run", "estimate")
 Command = Callable[..., Any]
 
@@ -46,6 +50,40 @@ def _names(text: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
+def _numbers_by_name(text: str) -> dict[str, float]:
+    """As in recall=0.6,cost=2, or as JSON."""
+    if text.lstrip().startswith("{"):
+        return json.loads(text)
+    pairs = [part.rpartition("=") for part in _names(text)]
+    if not all(name and re.fullmatch(_NUMBER, value.strip()) for name, _, value in pairs):
+        raise ValueError(f"{text!r} is not of the form name=number, with a decimal point.")
+    return {name.strip(): float(value) for name, _, value in pairs}
+
+
+def _thresholds(text: str) -> float | list[float] | dict[str, float]:
+    if "=" in text or "{" in text:
+        return _numbers_by_name(text)
+    first, *others = map(float, _names(text.strip("[]")))
+    return [first, *others] if others else first
+
+
+def _merged_limits(
+    context: click.Context, flag: Any, given: Sequence[Any]
+) -> dict[str, float] | None:
+    return {name: value for limits in given for name, value in limits.items()} or None
+
+
+_SPECIAL_FLAGS: dict[str, dict[str, Any]] = {
+    "threshold": {"type": _thresholds, "metavar": "X|X,Y,...|LABEL=X,..."},
+    "limits": {
+        "type": _numbers_by_name,
+        "metavar": "METRIC=X",
+        "multiple": True,
+        "callback": _merged_limits,
+    },
+}
+
+
 def _option_flags(
     *stages: str, without: tuple[str, ...] = (), also: tuple[str, ...] = ()
 ) -> Callable[[Command], Command]:
@@ -64,13 +102,17 @@ def _option_flags(
                 continue
             kind, metavar = parsers.get(about["kind"], (about["kind"], None))
             default = f" Default: {option.default}." if option.default not in (None, False) else ""
-            command = click.option(
-                f"--{option.name.replace('_', '-')}",
-                type=click.Choice(about["choices"]) if about["choices"] else kind,
-                metavar=metavar,
-                is_flag=kind is bool,
-                help=about["help"] + default,
-            )(command)
+            settings = {
+                "type": click.Choice(about["choices"]) if about["choices"] else kind,
+                "metavar": metavar,
+                "is_flag": kind is bool,
+                "help": about["help"] + default,
+            }
+            flags = [f"--{option.name.replace('_', '-')}", option.name]
+            flags += ["--limit"] if option.name == "limits" else []
+            command = click.option(*flags, **settings | _SPECIAL_FLAGS.get(option.name, {}))(
+                command
+            )
         return command
 
     return decorate
@@ -107,15 +149,25 @@ def _print_table(table: Any, as_json: bool) -> None:
     click.echo(table.to_json(orient="records") if as_json else plain)
 
 
+def _brief(table: Any, limits: dict[str, float] | None) -> Any:
+    """With only the leading metric and those that have a limit, so that it fits a terminal."""
+    names = [key.removeprefix("estimated_") for key in table if key.startswith("estimated_")]
+    hidden = "|".join(re.escape(name) for name in names[1:] if name not in (limits or {}))
+    pattern = f"(estimated_|reference_|actual_)?({hidden})(_lower|_upper)?"
+    return table[[key for key in table if not re.fullmatch(pattern, key)]]
+
+
 def _figures(metrics: dict[str, float], names: list[str]) -> list[str]:
-    """A line for each evaluator, and one each for the reference and any labels."""
+    """A line for each evaluator, one each for the reference and any labels, and other metrics."""
     from mlflow_autoeval.tasks.registry import leading_metric
 
     metric = leading_metric(metrics, names[0])
 
     def shown(name: str, keys: Sequence[str], between: str = "") -> str:
         logged = [f"{name}/{key}" for key in keys]
-        value, *bounds = (metric.format(metrics[key]) for key in logged if key in metrics)
+        value, *bounds = [metric.format(metrics[key]) for key in logged if key in metrics] or [
+            "undefined"
+        ]
         return f"{value}{between} (interval {' to '.join(bounds)})" if bounds else value + between
 
     lines = []
@@ -129,6 +181,19 @@ def _figures(metrics: dict[str, float], names: list[str]) -> list[str]:
         keys = [f"actual_{metric.name}{side}" for side in ("", "_lower", "_upper")]
         count = metrics[f"{lead}/labels"]
         lines.append(f"actual: {shown(lead, keys, f' from {count:.0f} labels')}")
+    return lines + _other_metrics(metrics, lead, metric.name)
+
+
+def _other_metrics(metrics: dict[str, float], evaluator: str, lead: str) -> list[str]:
+    own = {k.partition("/")[2]: v for k, v in metrics.items() if k.startswith(f"{evaluator}/")}
+    lines = []
+    for name in (key.removeprefix("estimated_") for key in own if key.startswith("estimated_")):
+        bounds = [f"{own.get(f'{name}_{side}', math.nan):.4g}" for side in ("lower", "upper")]
+        if name != lead and bounds != ["nan", "nan"]:
+            known = (kind for kind in ("reference", "actual") if f"{kind}_{name}" in own)
+            beside = "".join(f", {kind} {own[f'{kind}_{name}']:.4g}" for kind in known)
+            value = own[f"estimated_{name}"]
+            lines.append(f"  {name}: {value:.4g} (interval {' to '.join(bounds)}){beside}")
     return lines
 
 
@@ -137,7 +202,7 @@ def _figures(metrics: dict[str, float], names: list[str]) -> list[str]:
 )
 @click.version_option(package_name="mlflow-autoeval")
 def main() -> None:
-    """Estimate a classifier's accuracy on data that has no labels.
+    """Estimate how well a model does on data that has no labels.
 
     MODEL is an MLflow model URI, or "none" for logged predictions. DATA is a folder of images, or
     a .npy, .npz, .parquet, .csv, .tsv, .jsonl or .xlsx file. Results go to the store in
@@ -198,9 +263,10 @@ def estimate(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Estimate MODEL's accuracy on DATA.
+    """Estimate MODEL's metrics on DATA.
 
-    With --min-accuracy or --max-drop, exits with 0 for pass, 3 for fail and 4 for inconclusive.
+    With --limit, --min-accuracy or --max-drop, exits with 0 for pass, 3 for fail and 4 for
+    inconclusive.
     """
     names = list(checked_evaluators(evaluators))
     config = dict.fromkeys(names, _given(options))
@@ -224,7 +290,7 @@ def estimate(
     else:
         click.echo("\n".join(_figures(result.metrics, names)))
         if segments:
-            _print_table(segments.content, as_json=False)
+            _print_table(_brief(segments.content, options["limits"]), as_json=False)
         if gate == "inconclusive":
             click.echo(
                 f"gate: {gate}. Label a small sample with `mlflow-autoeval audit` to settle it."
@@ -239,9 +305,10 @@ def estimate(
 @_model_argument
 @click.argument("batches", nargs=-1, required=True)
 @_evaluators_flag(None)
+@click.option("--metric", help="The metric to rank by. Default: the leading one.")
 @click.option("--labels", help="The batches' label column. Default: class folders, 'y' or 'label'.")
 @_json_flag
-@_option_flags(*_ALL_STAGES, without=("min_accuracy", "max_drop", "segment_by", "log_samples"))
+@_option_flags(*_ALL_STAGES, without=(*_GATE_OPTIONS, "segment_by", "log_samples"))
 def backtest(
     model: str | None, batches: tuple[str, ...], labels: str | None, as_json: bool, **options: Any
 ) -> None:
@@ -264,15 +331,15 @@ def backtest(
 def monitor(model: str | None, data: str, as_json: bool, **options: Any) -> None:
     """Add DATA's newly closed batches to a timeline.
 
-    With --min-accuracy or --max-drop, exits as `estimate` does, for the latest batch.
+    With a limit, exits as `estimate` does, for the latest batch.
     """
     timeline = _quietly(autoeval.monitor, model, data, **_given(options))
     if timeline.empty and not as_json:
         click.echo("No batch has closed yet.")
         return
-    _print_table(timeline, as_json)
+    _print_table(timeline if as_json else _brief(timeline, options["limits"]), as_json)
     gate = timeline.attrs["gate"]
-    if gate and (options["min_accuracy"], options["max_drop"]) != (None, None):
+    if gate and any(options[name] is not None for name in _GATE_OPTIONS):
         click.echo(f"gate: {gate}", err=as_json)
         sys.exit(GATE_EXIT_CODES[gate])
 
@@ -290,14 +357,14 @@ def audit(
 ) -> None:
     """Write the rows of DATA most worth labelling, or read their labels back.
 
-    With --min-accuracy or --max-drop at either step, reading back exits as `estimate` does.
+    With a limit at either step, reading back exits as `estimate` does.
     """
     if sheet:
         from mlflow_autoeval.tracking.auditing import settle_audit
 
-        given = {name: options[name] for name in ("confidence_level", "min_accuracy", "max_drop")}
+        given = {name: options[name] for name in ("confidence_level", "metrics", *_GATE_OPTIONS)}
         metrics, gate = _quietly(settle_audit, sheet, Options.parse(given))
-        click.echo(json.dumps(metrics) if as_json else _figures(metrics, ["audit"])[0])
+        click.echo(json.dumps(metrics) if as_json else "\n".join(_figures(metrics, ["audit"])))
         if gate:
             click.echo(f"gate: {gate}", err=as_json)
         sys.exit(GATE_EXIT_CODES[gate or "pass"])

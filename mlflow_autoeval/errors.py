@@ -1,17 +1,21 @@
-"""The one error and the one warning that this package raises."""
+"""The errors and the one warning that this package raises."""
 
 import warnings
 from collections.abc import Iterable
 from itertools import islice
 
 MULTILABEL = (
-    "{sign}, as in a multilabel task. Multilabel models are not supported yet: only classifiers "
-    "that give each row one class."
+    "{sign}, as in a multilabel task. If it is one, pass task='multilabel', with targets as a 0/1 "
+    "matrix or as lists of names."
 )
 
 
 class AutoEvalError(ValueError):
     """Input that cannot give a trustworthy estimate. The message names the cause and remedy."""
+
+
+class UnsuitedEvaluatorError(AutoEvalError):
+    """An evaluator that is not for this task."""
 
 
 class AutoEvalWarning(UserWarning):

@@ -6,8 +6,8 @@ from importlib.resources import files
 
 from mlflow_autoeval.errors import AutoEvalError, listing
 
-# Each name's estimator, as "module:Class".
-EVALUATORS: dict[str, str] = tomllib.loads(
+# Each name's estimators, as "module:Class".
+EVALUATORS: dict[str, str | list[str]] = tomllib.loads(
     files(__package__).joinpath("evaluators.toml").read_text(encoding="utf-8")
 )
 LEADING_EVALUATOR = next(iter(EVALUATORS))

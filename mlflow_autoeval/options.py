@@ -3,11 +3,13 @@
 import difflib
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from mlflow_autoeval.errors import AutoEvalError
+
+Threshold = float | list[float] | dict[str, float]
 
 
 def _option(
@@ -31,8 +33,11 @@ class Options:
         None, object, "Labelled data, or its URI. Default: the one last linked.", stage="reference"
     )
     targets: Any = _option(None, object, "The reference's label column.", stage="reference")
+    task: str | None = _option(
+        None, str, "classification, multilabel or regression. Default: inferred.", stage="reference"
+    )
     classes: Any = _option(
-        None, list, "Class names in the order of the model's outputs.", stage="reference"
+        None, list, "Class or label names in the order of the model's outputs.", stage="reference"
     )
     preprocess: Any = _option(
         None, dict, "How raw images become model input: resize, crop, mean, std.", stage="reference"
@@ -41,15 +46,19 @@ class Options:
         None, object, "Unlabelled training rows, for dal-f, fid and kcfca.", stage="reference"
     )
     predictions: Any = _option(
-        None, object, "The column of logged class scores, with no model.", stage="reference"
+        None,
+        object,
+        "The column of logged scores or predictions, with no model.",
+        stage="reference",
     )
     decisions: str | None = _option(
         None, str, "With logged scores, the column of what was decided.", stage="reference"
     )
-    threshold: float | None = _option(
+    threshold: Threshold | None = _option(
         None,
-        float,
-        "The score from which the positive class is predicted. Default: as the model decides.",
+        object,
+        "The score from which the positive class is predicted, or one for each label. Default: as "
+        "the model decides.",
         stage="reference",
     )
     pos_label: str | None = _option(
@@ -106,11 +115,24 @@ class Options:
     confidence_level: float = _option(
         0.9, float, "The interval's level.", stage="estimate", within=(0.01, 0.999)
     )
+    metrics: Any = _option(
+        None, list, "More metrics, by the names of scikit-learn's scorers.", stage="estimate"
+    )
+    costs: Any = _option(
+        None, dict, "Costs by true and predicted class. It adds the metric cost.", stage="estimate"
+    )
+    limits: Any = _option(
+        None, dict, "Gate: a metric's worst acceptable value, as in recall=0.6.", stage="estimate"
+    )
     min_accuracy: float | None = _option(
         None, float, "Gate: the lowest acceptable accuracy.", stage="estimate", within=(0, 1)
     )
     max_drop: float | None = _option(
-        None, float, "Gate: the largest fall from the reference.", stage="estimate", within=(0, 1)
+        None,
+        float,
+        "Gate: by how much the leading metric may be worse than the reference's.",
+        stage="estimate",
+        within=(0, 100),
     )
     id_column: str | None = _option(
         None,
@@ -143,17 +165,29 @@ class Options:
                 )
         return cls(**{key: value for key, value in given.items() if value is not None})
 
+    @property
+    def named_limits(self) -> dict[str, float]:
+        """Those of `limits` and `min_accuracy`."""
+        limits = dict(self.limits or {})
+        if self.min_accuracy is not None:
+            limits["accuracy"] = max(self.min_accuracy, limits.get("accuracy", 0))
+        return limits
+
+    @property
+    def sets_a_gate(self) -> bool:
+        return bool(self.named_limits) or self.max_drop is not None
+
     def of_stage(self, stage: str) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["stage"] == stage}
 
 
 def _checked(name: str, value: Any, about: Mapping[str, Any]) -> Any:
+    if name in _READERS:
+        return _READERS[name](value)
     if about["choices"] and value not in about["choices"]:
         raise AutoEvalError(f"{name} must be one of {about['choices']}, not {value!r}.")
     if about["kind"] is bool and not isinstance(value, bool):
         raise AutoEvalError(f"{name} must be True or False, not {value!r}.")
-    if about["kind"] is float and not about["within"] and not _is_finite_number(value):
-        raise AutoEvalError(f"{name} must be one number, not {value!r}.")
     if about["within"]:
         low, high = about["within"]
         whole = about["kind"] is int
@@ -166,3 +200,32 @@ def _checked(name: str, value: Any, about: Mapping[str, Any]) -> Any:
 
 def _is_finite_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _threshold(value: Any) -> Threshold:
+    if _is_finite_number(value):
+        return float(value)
+    if hasattr(value, "items") and all(_is_finite_number(each) for _, each in value.items()):
+        return {str(label): float(each) for label, each in value.items()}
+    if isinstance(value, Iterable) and len(list(value)) and all(map(_is_finite_number, value)):
+        return [float(each) for each in value]
+    raise AutoEvalError(
+        f"threshold must be one number, or one for each label of a multilabel model, not {value!r}."
+    )
+
+
+def _limits(value: Any) -> dict[str, float]:
+    if not (isinstance(value, Mapping) and all(map(_is_finite_number, value.values()))):
+        raise AutoEvalError(
+            f"limits must give a number for each metric, as in {{'recall': 0.6}}, not {value!r}."
+        )
+    return {str(name): float(limit) for name, limit in value.items()}
+
+
+def _metrics(value: Any) -> list[Any] | dict[str, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+_READERS = {"threshold": _threshold, "limits": _limits, "metrics": _metrics}

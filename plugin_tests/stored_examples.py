@@ -69,13 +69,36 @@ def scores_example():
     return Model(), (logits[:100], labels[:100]), 0.8 * logits[100:]
 
 
+def regression_example():
+    _, reference, new = support.loan_table(300)
+
+    def debt(frame):
+        return 10 + 0.2 * frame.income.fillna(50).to_numpy()
+
+    inputs = reference[["income", "years"]]
+    return Model(predict=debt), (inputs, reference.debt.fillna(20)), new
+
+
+def multilabel_example():
+    rng = np.random.default_rng(0)
+    flags = rng.integers(2, size=(200, 3))
+    logits = rng.normal(2 * flags - 1)
+    return Model(), (logits[:100], flags[:100]), 0.8 * logits[100:]
+
+
+FROM_FORMAT_2 = {"regression": regression_example, "multilabel": multilabel_example}
 EXAMPLES = {
     "images": image_example,
     "table": table_example,
     "text": text_example,
     "scores": scores_example,
 }
-EVALUATORS = {"images": list(support.EVALUATORS), "table": ["dal", "fid"]}
+EVALUATORS = {
+    "images": list(support.EVALUATORS),
+    "table": ["dal", "fid"],
+    "regression": ["dal", "dle"],
+    "multilabel": ["dal", "cbpe"],
+}
 
 
 def as_model(model):
@@ -93,7 +116,7 @@ def metrics(regressor, model, batch):
 
 
 if __name__ == "__main__":
-    for kind, example in EXAMPLES.items():
+    for kind, example in (EXAMPLES | FROM_FORMAT_2).items():
         model, (data, labels), batch = example()
         folder = FIXTURES / f"format-{FORMAT_VERSION}" / kind
         for part in ("reference", "regressor"):
@@ -103,7 +126,7 @@ if __name__ == "__main__":
         )
         evaluators = EVALUATORS.get(kind, ["dal", "atc"])
         regressor = fit(as_model(model), reference, evaluators, OPTIONS)
-        identity = "logged-predictions" if kind == "scores" else None
+        identity = "logged-predictions" if as_model(model).is_absent else None
         save_reference(reference, folder / "reference")
         save_regressor(regressor, Origin(identity, None, reference.digest), folder / "regressor")
         (folder / "expected.json").write_text(

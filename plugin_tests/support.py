@@ -21,12 +21,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
 
 import mlflow_autoeval as autoeval
-from mlflow_autoeval import demo
+from mlflow_autoeval import demo, evaluator_names
 from mlflow_autoeval.cli import main
 from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.estimators.estimator import FitData
 from mlflow_autoeval.estimators.fitting import fit
-from mlflow_autoeval.evaluator_names import EVALUATORS  # noqa: F401
 from mlflow_autoeval.modalities.registry import infer_format, modality_named, runner_for
 from mlflow_autoeval.models.model import Model
 from mlflow_autoeval.models.registry import adapt
@@ -38,6 +37,7 @@ from mlflow_autoeval.workflows.assessor import Assessor
 
 ROOT = Path(__file__).parent.parent
 blurred = demo.blurred
+EVALUATORS = [name for name in evaluator_names.EVALUATORS if name != "dle"]  # for classifiers
 QUICK = {"meta_sets": 24, "meta_set_size": 32}
 QUICK_FLAGS = [f"--{key}={value}" for key, value in QUICK.items()]
 Splits = namedtuple("Splits", "training reference new")
@@ -170,6 +170,13 @@ def tags(run_id=None):
 
 def command(*arguments):
     return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+
+
+def report(evaluator="dal"):
+    """The last run's HTML report."""
+    run = mlflow.last_active_run().info.run_id
+    folder = mlflow.MlflowClient().list_artifacts(run, "autoeval")[0].path
+    return mlflow.artifacts.load_text(f"runs:/{run}/{folder}/{evaluator}_report.html")
 
 
 def flipped(labels):

@@ -67,7 +67,7 @@ def test_each_public_function_has_an_example_that_runs(function):
 
 
 def printed_figures(name, capsys):
-    pairs = re.findall(r"estimate ([\d.]+)%, truth ([\d.]+)%", run_example(name, capsys))
+    pairs = re.findall(r"estimate ([\d.]+)%?, truth ([\d.]+)", run_example(name, capsys))
     return np.array(pairs, float).T
 
 
@@ -81,6 +81,18 @@ def test_the_table_example_sees_the_drift_and_is_near_the_truth(capsys):
 def test_the_logged_example_follows_a_fall_of_twenty_points(capsys):
     (estimate,), (truth,) = printed_figures("logged_predictions.py", capsys)
     assert truth < 76 and estimate == pytest.approx(truth, abs=6)
+
+
+def test_the_regression_example_tells_easier_rows_from_a_broken_column(capsys):
+    estimates, truths = printed_figures("regression.py", capsys)
+    assert estimates[:2] == pytest.approx(truths[:2], rel=0.15)
+    assert estimates[1] < estimates[0] < estimates[2] / 3
+
+
+def test_the_multilabel_example_is_near_on_clean_rows_and_sees_damage(capsys):
+    estimates, truths = printed_figures("multilabel.py", capsys)
+    assert estimates[0] == pytest.approx(truths[0], abs=2)
+    assert truths[1] < truths[0] - 5 and estimates[1] < estimates[0] - 2
 
 
 def test_the_alias_moves_only_where_the_lower_bound_passes(capsys):

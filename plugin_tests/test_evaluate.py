@@ -37,7 +37,7 @@ def test_all_evaluators_answer_from_one_regressor(cnn_uri, digits):
             found[f"{name}/{k}"] for k in ("accuracy_lower", "estimated_accuracy", "accuracy_upper")
         ]
         assert 0 <= bounds[0] <= bounds[1] <= bounds[2] <= 1
-        assert (f"{name}/score" in found) == (name != "dal")
+        assert (f"{name}/score" in found) == (name not in ("dal", "cbpe", "pape"))
     assert support.regressor_count(cnn_uri) == before
 
 
@@ -106,6 +106,7 @@ def test_targets_give_the_actual_values_and_nothing_else(cnn_uri, cnn, digits):
     assert with_labels.pop("actual_accuracy") == support.accuracy(cnn, images, labels)
     predicted = support.logits(cnn, images).argmax(1)
     assert with_labels.pop("actual_macro_f1") == f1_score(labels, predicted, average="macro")
+    assert with_labels.pop("actual_balanced_accuracy") > 0.9
     assert with_labels.pop("labels") == len(labels)
     assert with_labels == evaluate(cnn_uri, images)
 
@@ -203,4 +204,4 @@ def test_backtest_ranks_dal_above_a_score_with_no_sign(cnn_uri, digits):
     order = list(ranking.evaluator)
     assert sorted(order) == sorted(EVALUATORS) and ranking.rmse.is_monotonic_increasing
     assert order.index("dal") < order.index("dal-f")
-    assert len(mlflow.MlflowClient().list_artifacts(ranking.attrs["run_id"], "backtest")) == 3
+    assert len(mlflow.MlflowClient().list_artifacts(ranking.attrs["run_id"], "backtest")) == 4

@@ -59,17 +59,15 @@ def test_labels_for_the_doubtful_rows_alone_do_not_fail_a_healthy_batch(table_ur
 
 
 def test_the_interval_of_partial_labels_is_clopper_and_pearsons_and_holds():
-    from mlflow_autoeval.workflows.actual import Actual
-
-    few = Actual.of_part(Accuracy(), 31 / 40, 40, 10**9, 0.9)
-    assert (few.lower, few.upper) == pytest.approx(binomtest(31, 40).proportion_ci(0.9), abs=1e-6)
+    few = Accuracy().batch_bounds(31 / 40, 40, 10**9, 0.9, 0)
+    assert few == pytest.approx(binomtest(31, 40).proportion_ci(0.9), abs=1e-6)
     rng = np.random.default_rng(0)
     for count in (5, 100, 290):
         found = [
-            Actual.of_part(Accuracy(), hits / count, count, 300, 0.9)
+            Accuracy().batch_bounds(hits / count, count, 300, 0.9, 0)
             for hits in rng.hypergeometric(240, 60, count, 500)
         ]
-        assert np.mean([each.lower <= 0.8 <= each.upper for each in found]) >= 0.88
+        assert np.mean([lower <= 0.8 <= upper for lower, upper in found]) >= 0.88
 
 
 def test_late_labels_raise_the_alert_and_can_be_corrected(table_uri, table, changed, right):

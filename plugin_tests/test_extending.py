@@ -8,7 +8,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import matthews_corrcoef, mean_absolute_error
+from sklearn.metrics import matthews_corrcoef
 
 import mlflow_autoeval as autoeval
 from mlflow_autoeval.data.outputs import PREDICTIONS, Outputs
@@ -20,7 +20,6 @@ from mlflow_autoeval.options import Options
 from mlflow_autoeval.pipeline.measuring import measure, prepare_passes
 from mlflow_autoeval.pipeline.reference import prepare_reference
 from mlflow_autoeval.tasks import registry as tasks
-from mlflow_autoeval.tasks.classification.task import Classification
 from mlflow_autoeval.tasks.metric import Metric
 from mlflow_autoeval.tasks.task import Task
 from plugin_tests import support
@@ -38,47 +37,44 @@ def examples(monkeypatch):
     return module
 
 
-def test_a_metric_gets_its_reference_actual_and_estimated_value(
-    examples, monkeypatch, pipeline, table
-):
-    monkeypatch.setattr(Classification, "metrics", (*Classification.metrics, examples.Matthews()))
-    found = support.evaluate(
-        pipeline, table.new, targets="label", reference=table.reference, **QUICK
-    )
+def test_a_metric_gets_its_reference_actual_and_estimated_value(examples, pipeline, table):
+    options = {"reference": table.reference, "metrics": [examples.Matthews()], **QUICK}
+    found = support.evaluate(pipeline, table.new, targets="label", **options)
     for key, rows in (("reference_mcc", table.reference), ("actual_mcc", table.new)):
         assert found[key] == pytest.approx(matthews_corrcoef(rows.label, pipeline.predict(rows)))
     assert found["estimated_mcc"] == pytest.approx(found["actual_mcc"], abs=0.08)
+    assert found["mcc_lower"] < found["estimated_mcc"] < found["mcc_upper"]
 
 
 def test_a_task_and_its_estimator_are_monitored_gated_and_backtested(examples, monkeypatch):
-    monkeypatch.setattr(tasks, "TASKS", [examples.Regression, *tasks.TASKS])
+    monkeypatch.setattr(tasks, "TASKS", [examples.Bearing, *tasks.TASKS])
     monkeypatch.setitem(EVALUATORS, "bootstrap", "architecture:Bootstrap")
     rng = np.random.default_rng(0)
-    houses = pd.DataFrame({"area": rng.uniform(40, 200, 1800)})
-    houses["label"] = 3000 * houses.area + rng.normal(0, np.repeat([2e4, 2e4, 6e4], 600))
+    winds = pd.DataFrame({"vane": rng.uniform(0, 360, 1800)})
+    errors = rng.normal(0, np.repeat([10, 10, 30], 600))
+    winds["label"] = (winds.vane + errors) % 360
 
-    def price(frame):
-        return 3000 * frame.area.fillna(120).to_numpy()
+    def bearing(frame):
+        return frame.vane.fillna(0).to_numpy()
 
-    autoeval.log_reference(price, houses[:600])
+    autoeval.log_reference(bearing, winds[:600], task="bearing")
     options = {"evaluators": ["bootstrap"], **QUICK}
-    timeline = autoeval.monitor(price, houses[600:], size=600, labels="label", **options)
-    truths = [
-        mean_absolute_error(houses.label[i:][:600], price(houses[i:][:600])) for i in (600, 1200)
-    ]
-    assert list(timeline.actual_mae) == pytest.approx(truths)
-    assert timeline.estimated_mae[0] == pytest.approx(truths[0], rel=0.1)
+    timeline = autoeval.monitor(bearing, winds[600:], size=600, labels="label", **options)
+    truths = np.abs(errors[600:]).reshape(2, -1).mean(axis=1)
+    estimate = timeline.estimated_angular_error[0]
+    assert list(timeline.actual_angular_error) == pytest.approx(truths)
+    assert estimate == pytest.approx(truths[0], rel=0.1)
     assert list(timeline.gate) == ["pass", "fail"]
     note = support.note(timeline.attrs["run_id"])
-    assert "estimated mean absolute error" in note and "is above the limit of" in note
+    assert "estimated angular error" in note and "is above the limit of" in note
     page = mlflow.artifacts.load_text(
         f"runs:/{timeline.attrs['run_id']}/batches/0001/bootstrap_report.html"
     )
-    assert "Mean absolute error has risen" in page and "ccuracy" not in page
-    ranking = autoeval.backtest(price, {"calm": houses[600:1200]}, **options)
-    assert ranking.rmse[0] == pytest.approx(abs(timeline.estimated_mae[0] - truths[0]))
-    with pytest.raises(autoeval.AutoEvalError, match=r"'dal' needs class scores.*bootstrap"):
-        autoeval.fit_regressor(price, **QUICK)
+    assert "Angular error has risen" in page and "ccuracy" not in page
+    ranking = autoeval.backtest(bearing, {"calm": winds[600:1200]}, **options)
+    assert ranking.rmse[0] == pytest.approx(abs(estimate - truths[0]))
+    with pytest.raises(autoeval.AutoEvalError, match=r"'dal' is for classification.*bootstrap"):
+        autoeval.fit_regressor(bearing, **QUICK)
 
 
 def tones(rows, hiss, seed):
@@ -134,7 +130,7 @@ class Clicks(Task):
     metrics = (AllFound(),)
 
     @classmethod
-    def accepts(cls, targets):
+    def accepts(cls, targets, sample):
         return targets.dtype == object
 
     def read_outputs(self, raw):

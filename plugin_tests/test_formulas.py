@@ -22,7 +22,7 @@ from mlflow_autoeval.estimators.dal.far_rows import FarRowDetector
 from mlflow_autoeval.estimators.dal.probe import Probe, resolution
 from mlflow_autoeval.estimators.published import cott, fid_net, kcfca
 from mlflow_autoeval.estimators.published.fid import Fid
-from mlflow_autoeval.estimators.registry import estimator_named
+from mlflow_autoeval.estimators.registry import estimator_named, estimators_named
 from mlflow_autoeval.estimators.row_statistics import feature_summary, fit_temperature, is_correct
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
@@ -45,7 +45,7 @@ def binary(*first):
 def score(name, reference, batch, labels=None, source=None, **options):
     labels = np.zeros(len(reference), int) if labels is None else np.array(labels)
     data = fit_data(Labelled(reference, labels), Options(**options), source)
-    return estimator_named(name).summarise(data).score(batch)
+    return estimator_named(name, data.task).summarise(data).score(batch)
 
 
 def random_probabilities(seed, rows, classes=4):
@@ -274,7 +274,7 @@ def test_held_out_estimates_are_those_of_a_line_without_the_set():
     rng = np.random.default_rng(0)
     levels = rng.uniform(0.6, 0.9, 9)
     sets = [Labelled(binary(*[p] * 50), (rng.random(50) > p).astype(int)) for p in levels]
-    method = estimator_named("confscore").fit(fit_data(sets[0], Options(), sets=sets))
+    method = estimators_named("confscore")[0].fit(fit_data(sets[0], Options(), sets=sets))
     accuracies = [np.mean(each.targets == 0) for each in sets]
     line = stats.linregress(levels[1:], accuracies[1:])
     expected = line.intercept + line.slope * levels[0]
@@ -306,7 +306,7 @@ def test_balancing_agrees_with_pots_sinkhorn():
 def test_closed_forms_agree_with_the_metric_on_drawn_targets(seed):
     p = random_probabilities(seed, 4000)
     batch = outputs(p)
-    distribution = ClassDistribution.of("abcd", batch.predictions, p.max(1), p[:1000], seed / 10)
+    distribution = ClassDistribution.of("abcd", batch, p.max(1), p[:1000], seed / 10)
     for metric in (Accuracy(), MacroF1()):
         by_draws = Metric.expected(metric, distribution, batch)
         assert metric.expected(distribution, batch) == pytest.approx(by_draws, abs=0.005)
@@ -331,15 +331,19 @@ def test_the_network_learns_a_known_probability(outputs_):
 
 def test_the_confusion_matrix_and_per_class_metrics_by_hand():
     classes = np.array([[0.5, 0.375, 0.125], [0, 1, 0]])
-    distribution = ClassDistribution.of("abc", np.array([0, 1]), np.array([0.6, 1.0]), classes)
+    distribution = ClassDistribution.of(
+        "abc", outputs(0.1 + 0.7 * np.eye(3)[:2]), np.array([0.6, 1.0]), classes
+    )
     assert distribution.confusion == pytest.approx(
         np.array([[0.6, 0, 0], [0.3, 1, 0], [0.1, 0, 0]]), abs=1e-6
     )
     table = distribution.per_class()
-    assert list(table.iloc[1]) == pytest.approx([0.65, 1, 1 / 1.3, 2 / 2.3], abs=1e-6)
+    assert list(table.iloc[1, 1:5]) == pytest.approx([0.65, 1, 1 / 1.3, 2 / 2.3], abs=1e-6)
 
 
-@pytest.mark.parametrize("name", sorted(set(EVALUATORS) - {"dal", "fid-net", "rotation"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(EVALUATORS) - {"dal", "cbpe", "pape", "fid-net", "rotation"})
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_scores_ignore_row_order(name, seed):
     rng = np.random.default_rng(seed)

@@ -10,11 +10,6 @@ import pytest
 import torch
 import transformers
 import xgboost
-from sklearn.datasets import make_multilabel_classification
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -159,32 +154,6 @@ def test_a_probability_just_out_of_range_is_still_one(pipeline, table, rounded, 
     assert found["actual_accuracy"] == np.mean((batch.score > 0.5) == (batch.label == "repaid"))
 
 
-X, Y = make_multilabel_classification(200, 6, n_classes=3, random_state=0)
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [Y, Y.argmax(axis=1), [list(np.flatnonzero(row)) for row in Y]],
-    ids=["matrix", "one", "lists"],
-)
-@pytest.mark.parametrize(
-    "model",
-    [
-        OneVsRestClassifier(LogisticRegression()),
-        MultiOutputClassifier(LogisticRegression()),
-        RandomForestClassifier(5),
-    ],
-)
-def test_multilabel_estimators_are_told_that_they_are_not_supported(model, labels):
-    with pytest.raises(AutoEvalError, match="Multilabel models are not supported"):
-        autoeval.log_reference(model.fit(X, Y), X, labels)
-
-
 def test_independent_sigmoids_are_not_read_as_logits(cnn, digits):
-    with pytest.raises(AutoEvalError, match=r"do not add up to 1.*Multilabel"):
+    with pytest.raises(AutoEvalError, match=r"do not add up to 1.*task='multilabel'"):
         autoeval.log_reference(support.Wrapped(cnn, torch.sigmoid), *digits.reference)
-    config = transformers.ResNetConfig(
-        hidden_sizes=[8], depths=[1], problem_type="multi_label_classification"
-    )
-    with pytest.raises(AutoEvalError, match="Multilabel"):
-        autoeval.log_reference(transformers.ResNetForImageClassification(config), *digits.reference)

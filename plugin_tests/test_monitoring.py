@@ -15,7 +15,7 @@ from mlflow_autoeval.estimators.estimator import Estimate
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.tasks.classification.metrics import Accuracy
 from mlflow_autoeval.workflows.cuts import Cut
-from mlflow_autoeval.workflows.gate import Limit, judge
+from mlflow_autoeval.workflows.gate import judge, limits_of
 from plugin_tests import support
 from plugin_tests.support import QUICK, write_images
 
@@ -126,7 +126,7 @@ def test_unclear_times_are_refused(times, period, message):
 def test_the_gate(options, unfamiliar, status):
     assert (
         judge(
-            Estimate(0.8, 0.75, 0.85, unfamiliar), Limit.of(Accuracy(), 0.9, Options(**options))
+            Estimate(0.8, 0.75, 0.85, unfamiliar), limits_of([Accuracy()], 0.9, Options(**options))
         ).status
         == status
     )

@@ -96,6 +96,7 @@ def test_a_scikit_learn_text_pipeline_in_every_form():
     assert found.pop("actual_accuracy") == pytest.approx(found["estimated_accuracy"], abs=0.06)
     assert found.pop("actual_macro_f1") == pytest.approx(found["estimated_macro_f1"], abs=0.06)
     assert found.pop("labels") == len(clipped)
+    found = {key: value for key, value in found.items() if not key.startswith("actual_")}
     clipped.assign(source="web").to_csv("texts.csv", index=False)
     for form in (list(clipped.text), clipped.text, clipped.text.to_numpy(), "texts.csv"):
         assert evaluate(uri, form) == found

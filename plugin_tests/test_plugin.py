@@ -83,11 +83,11 @@ def test_the_entry_points_are_the_registered_methods():
     from importlib.metadata import entry_points
 
     from mlflow_autoeval.estimators.estimator import Estimator
-    from mlflow_autoeval.estimators.registry import estimator_named
+    from mlflow_autoeval.estimators.registry import estimators_named
 
     ours = {point.name for point in entry_points(group="mlflow.model_evaluator")}
-    assert ours == set(support.EVALUATORS)
-    assert all(issubclass(estimator_named(name), Estimator) for name in ours)
+    assert ours == {*support.EVALUATORS, "dle"}
+    assert all(issubclass(each, Estimator) for name in ours for each in estimators_named(name))
 
 
 def test_the_active_experiment_is_read_without_starting_a_run(store):

@@ -27,7 +27,14 @@ from mlflow_autoeval.storage.regressor import load_regressor, save_regressor
 from mlflow_autoeval.storage.typed import to_arrays
 from mlflow_autoeval.workflows.assessor import Assessor
 from plugin_tests import support
-from plugin_tests.stored_examples import EXAMPLES, FIXTURES, OPTIONS, as_model, metrics
+from plugin_tests.stored_examples import (
+    EXAMPLES,
+    FIXTURES,
+    FROM_FORMAT_2,
+    OPTIONS,
+    as_model,
+    metrics,
+)
 
 every_example = pytest.mark.parametrize(
     ("version", "kind"), list(product(range(1, FORMAT_VERSION + 1), EXAMPLES))
@@ -41,13 +48,24 @@ def test_a_stored_regressor_gives_its_estimates(version, kind):
     expected = json.loads((folder / "expected.json").read_text())
     found = metrics(regressor, model, batch)
     # How dal weighs its opinions ships with the package, and is no part of a regressor.
-    weighed = [key for key in expected if re.match("dal/(estimated|accuracy)_", key)]
+    weighed = [key for key in expected if re.match("dal/(estimated_|.*_lower|.*_upper)", key)]
     before, now = ({key: each.pop(key) for key in weighed} for each in (expected, found))
-    assert found == pytest.approx(expected, abs=2e-3, rel=2e-3)
+    assert {key: found[key] for key in expected} == pytest.approx(expected, abs=2e-3, rel=2e-3)
     assert (
         before["dal/accuracy_lower"] < now["dal/estimated_accuracy"] < before["dal/accuracy_upper"]
     )
     assert now["dal/accuracy_lower"] < before["dal/estimated_accuracy"] < now["dal/accuracy_upper"]
+
+
+@pytest.mark.parametrize("kind", FROM_FORMAT_2)
+def test_what_is_stored_for_other_tasks_opens_and_gives_its_estimates(kind):
+    folder, (model, (_, targets), batch) = FIXTURES / "format-2" / kind, FROM_FORMAT_2[kind]()
+    expected = json.loads((folder / "expected.json").read_text())
+    found = metrics(load_regressor(folder / "regressor", kind)[0], model, batch)
+    for key, value in expected.items():
+        assert found[key] == pytest.approx(value, rel=0.2 if key.startswith("dal") else 1e-3), key
+    stored = load_reference(folder / "reference", kind).targets
+    assert sorted(stored.tolist()) == sorted(np.asarray(targets).tolist())
 
 
 @pytest.mark.parametrize("kind", EXAMPLES)
@@ -91,7 +109,7 @@ def test_a_first_format_regressor_can_be_loaded_and_pinned(store):
     ).model_uri
     batch = EXAMPLES["scores"]()[2]
     loaded = mlflow.pyfunc.load_model(uri).predict(batch).iloc[0].to_dict()
-    assert loaded.keys() == expected.keys()
+    assert loaded.keys() >= expected.keys()
     assert (
         expected["dal/accuracy_lower"]
         < loaded["dal/estimated_accuracy"]

@@ -81,7 +81,8 @@ def test_bad_tables_are_refused(table_uri, table, clean, change, message):
 
 def test_rotation_on_a_table_lists_what_would_work(table_uri, table):
     with pytest.raises(
-        AutoEvalError, match=r"'rotation' needs images.*would work: dal, dal-c, dal-f, fid"
+        AutoEvalError,
+        match=r"'rotation' needs images.*would work: dal, cbpe, pape, dal-c, dal-f, fid",
     ):
         evaluate(table_uri, table.new, "rotation")
 

@@ -125,7 +125,9 @@ def test_a_model_that_cannot_be_traced_runs_as_it_is(cnn, digits):
     model = Wrapped(cnn, lambda z: z if z.abs().sum() > 0 else -z)
     estimate = core_estimator(model, *digits.reference)(digits.new[0]).estimates["dal"]
     assert estimate.value == pytest.approx(support.accuracy(cnn, *digits.new), abs=0.06)
-    with pytest.raises(AutoEvalError, match=r"'fid' needs features.*would work: dal, dal-c, atc"):
+    with pytest.raises(
+        AutoEvalError, match=r"'fid' needs features.*would work: dal, cbpe, pape, dal-c, atc"
+    ):
         core_estimator(model, *digits.reference, ("fid",))
 
 
@@ -146,7 +148,8 @@ def observed_scores(model, **arguments):
         (lambda z: z / 0 * 0, "NaN"),
         (lambda z: z[:, :, None] * z[:, None], "no classifier"),
         (lambda z: z.sum(), "no classifier"),
-        (lambda z: z[:, :1], "10 values.*2 outputs"),
+        (lambda z: z[:, :1], "task='regression'"),
+        (lambda z: z[:, :2], "10 values.*2 outputs"),
         (lambda z: z + torch.rand_like(z), "training mode"),
     ],
 )

@@ -13,6 +13,7 @@ from mlflow_autoeval.errors import AutoEvalError, listing
 # A view is an array with an entry for each row. Asking for PREDICTIONS runs the model.
 PREDICTIONS = "predictions"  # what the model answered, in the form of the task's targets
 LOG_PROBS = "log_probs"  # (N, K): its class scores
+LABEL_LOGITS = "label_logits"  # (N, L): its log-odds for each label of a multilabel task
 ENERGY = "energy"  # (N,): minus the log-sum-exp of its logits, which LOG_PROBS has lost
 FEATURES = "features"  # (N, D): the input of the last layer, or a table's encoded columns
 ROTATED = "rotated"  # (N, 4, D): features of the image turned by 0, 90, 180 and 270 degrees
@@ -35,14 +36,18 @@ _CHUNK_VALUES = 2**22
 class RawOutputs:
     """What one call of a model returned, in any form. The task reads it.
 
-    Where the model has a second method that decides, `decided` holds positions among its outputs,
-    or else `decided_names` holds names.
+    Where the model has a second method that decides, `decided` holds positions among its outputs
+    or a flag for each of them, or else `decided_names` holds names.
     """
 
     returned: Any
     rows: int
     decided: np.ndarray | None = None
     decided_names: np.ndarray | None = None
+
+    @property
+    def decided_flags(self) -> np.ndarray | None:
+        return self.decided if self.decided is not None and self.decided.ndim == 2 else None
 
     @classmethod
     def of(cls, returned: Any, rows: int) -> "RawOutputs":
@@ -118,7 +123,7 @@ def find_scores(output: Any) -> Any:
         name = name or next((key for key in output if "logit" in str(key).lower()), None)
         if name is None and len(output) != 1:
             raise AutoEvalError(
-                f"The model returns {listing(output)}. Name the class scores 'logits'."
+                f"The model returns {listing(output)}. Name its scores 'logits', or 'output'."
             )
         return find_scores(output[name or next(iter(output))])
     if isinstance(output, tuple) or (isinstance(output, list) and np.ndim(output[0]) >= 2):

@@ -2,15 +2,25 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from mlflow_autoeval.data.collection import ROW_COLUMN, Collection, find_name, loosely
 from mlflow_autoeval.data.containers import INDEX_COLUMN, collect, is_table
-from mlflow_autoeval.data.datasets import LABEL_NAMES, as_array
+from mlflow_autoeval.data.datasets import LABEL_NAMES, as_array, is_instance
+from mlflow_autoeval.data.label_columns import (
+    USUAL_PATTERN,
+    as_records,
+    columns_named,
+    joined,
+    taken_out,
+)
+from mlflow_autoeval.data.names import label_name
 from mlflow_autoeval.data.row_ids import (
     are_unique,
     labels_by_id,
@@ -26,14 +36,17 @@ def split_labels(
 ) -> tuple[Collection, np.ndarray]:
     """The rows without their labels, and a label or a missing value for each.
 
-    `targets` is None for the data's own labels, a column's name, an array, a Series, or labels by
-    row id: a dict, a table or a file. Without `trust_index`, a Series whose index puts the labels
-    in another order than their positions do is refused.
+    `targets` is None for the data's own labels, the names of columns, an array, a Series, or labels
+    by row id: a dict, a table or a file. Without `trust_index`, a Series whose index puts the
+    labels in another order than their positions do is refused.
     """
     if targets is None:
         targets = _own_labels(collection)
     if _is_file(collection, targets) or (is_table(targets) and _has_ids(targets)):
         return collection, _from_table(collection, collect(targets))
+    if names := columns_named(collection, targets):
+        collection, frame = taken_out(collection, names)
+        return collection, as_records(frame)
     if isinstance(targets, str | int):
         return collection.set_aside(targets), collection.column(targets).to_numpy()
     if isinstance(targets, Mapping):
@@ -41,7 +54,11 @@ def split_labels(
         return collection, _by_own_ids(
             collection, keys, pd.Series(list(targets.values()), dtype=object)
         )
-    if isinstance(targets, pd.DataFrame) and targets.shape[1] == 1:
+    if isinstance(targets, pd.DataFrame) and targets.shape[1] > 1:
+        return collection, joined(
+            targets, lambda codes: split_labels(collection, codes, trust_index=trust_index)[1]
+        )
+    if isinstance(targets, pd.DataFrame):
         targets = targets.iloc[:, 0]
     if isinstance(targets, pd.Series) and _goes_by_index(collection, targets, trust_index):
         return collection, _by_series_index(collection, targets)
@@ -56,7 +73,10 @@ def split_labels(
 
 def _as_labels(targets: Any) -> np.ndarray:
     """In a list of names, NumPy would turn a missing value into the name "nan"."""
-    if isinstance(targets, list | tuple) and targets and isinstance(targets[0], str | list | set):
+    if is_instance(targets, "scipy", "_spbase"):
+        return targets.toarray()
+    are_objects = str | list | tuple | set | np.ndarray | None
+    if isinstance(targets, list | tuple) and targets and isinstance(targets[0], are_objects):
         return pd.Series(targets, dtype=object).to_numpy()
     return as_array(targets)
 
@@ -65,6 +85,8 @@ def _own_labels(collection: Collection) -> Any:
     if collection.own_labels and (labels := collection.own_labels()) is not None:
         return labels
     likely = _label_columns(collection.column_names)
+    if not likely and len(several := columns_named(collection, USUAL_PATTERN)) > 1:
+        return several
     if len(likely) != 1:
         raise AutoEvalError(
             "The data needs labels: pass targets= as an array or a column name, or use one "
@@ -86,9 +108,15 @@ def _is_file(collection: Collection, targets: Any) -> bool:
 
 
 def _has_ids(table: Any) -> bool:
-    """Any other table of several columns holds one-hot rows."""
+    """Any other table of several columns has one for each class or label."""
     frame = collect(table).items
-    return frame.shape[1] > 1 and not frame.isin([0, 1]).all(axis=None)
+    return frame.shape[1] > 1 and not all(_holds_flags(column) for _, column in frame.items())
+
+
+def _holds_flags(column: pd.Series) -> bool:
+    if infer_dtype(column).startswith("mixed") and not pd.api.types.is_scalar(column.iloc[0]):
+        return False
+    return set(map(label_name, column.dropna().unique())) <= {"0", "1", "True", "False"}
 
 
 def _goes_by_index(collection: Collection, labels: pd.Series, trust_index: bool) -> bool:
@@ -171,9 +199,15 @@ def _is_id_name(name: Any) -> bool:
 
 def _from_table(collection: Collection, table: Collection) -> np.ndarray:
     where = table.path or "The table of labels"
-    label_column = _label_column(collection, table, where)
-    labels = table.column(label_column)
-    candidates = [name for name in _key_names(table) if name != label_column]
+    names = _table_labels(collection, table, where)
+    candidates = [name for name in _key_names(table) if name not in names]
+    join = partial(_by_key_column, collection, table, candidates, where)
+    return joined(taken_out(table, names)[1], join) if names[1:] else join(table.column(names[0]))
+
+
+def _by_key_column(
+    collection: Collection, table: Collection, candidates: list[Any], where: Any, labels: pd.Series
+) -> np.ndarray:
     if collection.id_column:
         key = find_name(collection.id_column, candidates)
         if key is None and len(candidates) != 1:
@@ -204,13 +238,17 @@ def _key_names(collection: Collection) -> list[Any]:
     return [*collection.column_names, *filter(None, collection.ids.names)]
 
 
-def _label_column(collection: Collection, table: Collection, where: Any) -> Any:
+def _table_labels(collection: Collection, table: Collection, where: Any) -> list[Any]:
     names = table.column_names
     likely = [name for name in names if loosely(name) == "label"] or _label_columns(names)
-    likely = likely or [name for name in names if not find_name(name, _key_names(collection))]
+    others = [name for name in names if not find_name(name, _key_names(collection))]
+    flags = [name for name in others if not _is_id_name(name) and _holds_flags(table.column(name))]
+    if not likely and len(several := columns_named(table, USUAL_PATTERN) or flags) > 1:
+        return several
+    likely = likely or others
     if len(likely) != 1:
         raise AutoEvalError(f"{where} has the columns {listing(names)}. Name the labels 'label'.")
-    return likely[0]
+    return likely
 
 
 def _by_shared_columns(

@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from mlflow_autoeval.data.outputs import Outputs
 from mlflow_autoeval.modalities.modality import Modality
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.pipeline.measuring import Measurements
+from mlflow_autoeval.pipeline.measuring import Measurements, values_on_sets
 from mlflow_autoeval.pipeline.passes import Observed
 from mlflow_autoeval.tasks.distribution import ReportSection, TargetDistribution
-from mlflow_autoeval.tasks.metric import Metric
+from mlflow_autoeval.tasks.metric_spec import Interval
 from mlflow_autoeval.tasks.task import Task
 
 Fitted = TypeVar("Fitted", bound="Estimator")
@@ -21,7 +22,7 @@ Fitted = TypeVar("Fitted", bound="Estimator")
 
 @dataclass(frozen=True)
 class Estimate:
-    """Of the task's leading metric. With a `distribution`, all its other metrics follow.
+    """Of the task's leading metric. From a `distribution`, any `others` follow.
 
     `unfamiliar` says why the batch is unlike every meta-set, and `looks_like` names the shifts
     that it shows most signs of. `remarks` are sentences for the report.
@@ -36,9 +37,18 @@ class Estimate:
     looks_like: Sequence[str] = ()
     remarks: Sequence[str] = ()
     report_section: ReportSection | None = None
+    others: Mapping[str, Interval] = field(default_factory=dict)
 
-    def figures(self, metric: Metric) -> dict[str, float]:
-        return dict(zip(metric.keys, (self.value, self.lower, self.upper), strict=True))
+    @classmethod
+    def by(
+        cls, distribution: TargetDistribution, outputs: Outputs, task: Task, level: float
+    ) -> "Estimate":
+        found = task.metric.estimate(distribution, outputs, level)
+        return cls(found.value, found.lower, found.upper, distribution=distribution)
+
+    def intervals(self, lead: str) -> dict[str, Interval]:
+        """By metric, given the leading one's name."""
+        return {lead: Interval(self.value, self.lower, self.upper), **self.others}
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,12 @@ class Validation:
     estimates: np.ndarray
     truths: np.ndarray
     scores: np.ndarray | None = None
+
+    @classmethod
+    def of_defined(cls, estimates: Any, truths: np.ndarray) -> "Validation":
+        """Without the sets that have no estimate."""
+        defined = ~np.isnan(estimates)
+        return cls(np.array(estimates)[defined], truths[defined])
 
     @property
     def scores_or_estimates(self) -> np.ndarray:
@@ -73,7 +89,7 @@ class FitData:
     @cached_property
     def set_values(self) -> np.ndarray:
         """The leading metric on each meta-set."""
-        return np.array([self.task.metric(s.targets, s.outputs) for s in self.measured.sets])
+        return values_on_sets(self.task.metric, self.measured.sets)
 
     def fitted(self, estimator: type[Fitted]) -> Fitted:
         """Fitted only once, though one estimator may build on another."""
@@ -88,6 +104,8 @@ class Estimator(ABC):
     It cannot run without the views that it `needs`, and gets those that it `uses` if they exist.
     """
 
+    task_name: ClassVar[str] = "classification"
+    gives_distribution: ClassVar[bool] = True  # or else only the leading metric
     needs: ClassVar[frozenset[str]] = frozenset()
     uses: ClassVar[frozenset[str]] = frozenset()
     uses_training_rows: ClassVar[bool] = False

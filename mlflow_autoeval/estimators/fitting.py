@@ -10,6 +10,7 @@ from mlflow_autoeval.estimators.registry import (
     check_usable,
     estimator_named,
     needed_views,
+    usable_evaluators,
     use_an_encoder,
 )
 from mlflow_autoeval.estimators.regressor import Regressor
@@ -29,7 +30,7 @@ _PRECISION_CHECK_ROWS = 500
 def fit(
     model: Model, reference: Reference, evaluators: Sequence[str], options: Options
 ) -> Regressor:
-    with_encoder = use_an_encoder(evaluators)
+    with_encoder = use_an_encoder(evaluators, reference.task)
     matched, passes = prepare_passes(model, reference, options, with_encoder=with_encoder)
     passes.encoding.warn_if_absent()
     measured = measure_for(evaluators, passes, matched, options)
@@ -43,18 +44,18 @@ def fit(
     return replace(regressor, precision_change=change)
 
 
-def offered_views(model: Model, reference: Reference, options: Options) -> frozenset[str]:
+def evaluators_for(model: Model, reference: Reference, options: Options) -> list[str]:
     task = reference.matched(sample_model(model, reference.rows, options)).task
-    return runner_for(model, reference.rows, options).views | task.views
+    return usable_evaluators(task, runner_for(model, reference.rows, options).views)
 
 
 def measure_for(
     evaluators: Sequence[str], passes: Passes, reference: Reference, options: Options
 ) -> Measurements:
-    offered = passes.views
-    check_usable(evaluators, offered | reference.task.views, reference.rows.format.kind)
-    views = needed_views(evaluators, offered)
-    with_training_rows = any(estimator_named(name).uses_training_rows for name in evaluators)
+    task = reference.task
+    check_usable(evaluators, task, passes.views, reference.rows.format.kind)
+    views = needed_views(evaluators, task, passes.views)
+    with_training_rows = any(estimator_named(name, task).uses_training_rows for name in evaluators)
     return measure(passes, reference, views, options, with_training_rows=with_training_rows)
 
 
@@ -70,13 +71,13 @@ def learn(
     return Regressor(
         format=reference.rows.format,
         setup=passes.worker.setup,
-        views=needed_views(evaluators, passes.views),
+        views=needed_views(evaluators, data.task, passes.views),
         options=options.of_stage("fit") | {"backgrounds": options.backgrounds is not None},
         reference_metrics=measured.reference_metrics,
         reference_rows=len(reference.rows),
         set_shifts=[each.shifts for each in measured.meta_sets],
         set_values=data.set_values.tolist(),
-        estimators={name: data.fitted(estimator_named(name)) for name in evaluators},
+        estimators={name: data.fitted(estimator_named(name, data.task)) for name in evaluators},
         behaviour=observe_behaviour(runner, reference.task),
         refused_shifts=measured.refused_shifts,
         encoder=passes.encoding.encoder,

@@ -13,7 +13,7 @@ from mlflow_autoeval.pipeline.behaviour import Behaviour
 from mlflow_autoeval.pipeline.passes import Observed
 from mlflow_autoeval.tasks.task import Task
 
-ALGORITHM_VERSION = 4  # raise it when a fit would come out differently, so that none is reused
+ALGORITHM_VERSION = 5  # raise it when a fit would come out differently, so that none is reused
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Regressor:
         return self.algorithm_version > 1
 
     def views_for(self, evaluators: Iterable[str]) -> frozenset[str]:
-        return needed_views(evaluators, self.views)
+        return needed_views(evaluators, self.task, self.views)
 
     def estimate(self, evaluator: str, observed: Observed, level: float) -> Estimate:
         return self.estimators[evaluator].estimate(observed, self.task, level)

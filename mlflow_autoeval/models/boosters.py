@@ -5,18 +5,28 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mlflow_autoeval.data.datasets import is_instance
 from mlflow_autoeval.data.privacy import WITHHELD
-from mlflow_autoeval.errors import MULTILABEL, AutoEvalError
+from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.models.model import ModelInput, Predict
 from mlflow_autoeval.models.scikit_learn import SklearnModel
+
+# reg:logistic is left out, since it serves for two classes too.
+_REGRESSION_OBJECTIVES = (
+    "regression", "huber", "fair", "poisson", "quantile", "mape", "gamma", "tweedie", "count:",
+    "reg:squared", "reg:absolute", "reg:pseudohuber", "reg:quantile", "reg:gamma", "reg:tweedie",
+)  # fmt: skip
 
 
 class BoosterModel(SklearnModel):
     """A bare Booster, or its scikit-learn wrapper."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if objective_of(booster_of(self.raw)).startswith(_REGRESSION_OBJECTIVES):
+            self.task = "regression"
 
     @staticmethod
     def accepts(raw: Any) -> bool:
@@ -41,6 +51,12 @@ def booster_of(raw: Any) -> Any:
     if is_instance(raw, "xgboost", "XGBModel"):
         return raw.get_booster()
     return raw if _is_lightgbm(raw) or is_instance(raw, "xgboost", "Booster") else None
+
+
+def objective_of(booster: Any) -> str:
+    if _is_lightgbm(booster):
+        return booster.dump_model(num_iteration=1).get("objective", "")
+    return json.loads(booster.save_config())["learner"]["objective"]["name"]
 
 
 def feature_names(booster: Any) -> list[str] | None:
@@ -81,12 +97,9 @@ class BoosterScorer:
             return self._booster.predict(inputs)
         import xgboost
 
-        objective = json.loads(self._booster.save_config())["learner"]["objective"]["name"]
         matrix = xgboost.DMatrix(inputs, enable_categorical=True)
-        scores = self._booster.predict(matrix, output_margin=objective == "multi:softmax")
-        if np.ndim(scores) == 2 and not objective.startswith("multi:"):
-            raise AutoEvalError(MULTILABEL.format(sign="The model has several outputs"))
-        return scores
+        gives_labels = objective_of(self._booster) == "multi:softmax"
+        return self._booster.predict(matrix, output_margin=gives_labels)
 
     def _column(self, values: pd.Series) -> pd.Series:
         is_text = pd.api.types.infer_dtype(values) == "string"

@@ -4,19 +4,20 @@ import copy
 from typing import Any
 
 from mlflow_autoeval.data.datasets import is_instance
-from mlflow_autoeval.errors import MULTILABEL, AutoEvalError
+from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.models.model import ModelInput, Predict
 from mlflow_autoeval.models.pytorch.adapter import TorchModel
 from mlflow_autoeval.models.text_network import TextNetwork
 from mlflow_autoeval.options import Options
+
+_TASKS = {"multi_label_classification": "multilabel", "regression": "regression"}
 
 
 class TransformersModel(TorchModel):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         config = self.module.config
-        if config.problem_type == "multi_label_classification":
-            raise AutoEvalError(MULTILABEL.format(sign="The model scores each label on its own"))
+        self.task = _TASKS.get(config.problem_type)
         names = [name for _, name in sorted(config.id2label.items())]
         if names[0] != "LABEL_0" and len(set(names)) == len(names):
             self.classes = names

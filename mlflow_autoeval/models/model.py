@@ -34,6 +34,7 @@ class Model:
     """
 
     classes: Sequence[Any] | None = None
+    task: str | None = None  # where the model says which it is for
     has_network = False  # whether `network` can look inside it
     gives_margins = False  # whether its scores are a decision function's
     makes_own_decisions = False  # whether it has a `predict` that may not follow the top score
@@ -87,7 +88,7 @@ class Model:
     def gives_no_scores(self) -> AutoEvalError:
         return AutoEvalError(
             f"The model ({type(self.raw).__name__}) returns only labels, or is no classifier: "
-            "it has neither predict_proba nor decision_function."
+            "it has neither predict_proba nor decision_function, and is no regressor."
         )
 
 

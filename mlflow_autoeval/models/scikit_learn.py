@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.data.datasets import is_instance
 from mlflow_autoeval.data.outputs import RawOutputs
-from mlflow_autoeval.errors import MULTILABEL, AutoEvalError
 from mlflow_autoeval.models.model import Model, ModelInput, Predict
 from mlflow_autoeval.options import Options
 
@@ -31,7 +31,10 @@ class SklearnModel(Model):
         super().__init__(*arguments)
         self.classes = getattr(self.raw, "classes_", None)
         if isinstance(self.classes, list) and self.classes and np.ndim(self.classes[0]):
-            raise AutoEvalError(MULTILABEL.format(sign="The model has several outputs"))
+            self.classes = None  # those of each output
+            self.task = "multilabel"
+        elif _is_regressor(self.raw):
+            self.task = "regression"
         self.gives_margins = _gives_margins(self.raw)
         self.makes_own_decisions = _makes_own_decisions(self.raw)
 
@@ -59,6 +62,8 @@ class SklearnModel(Model):
             return f"estimator-{short_digest([cloudpickle.dumps(self.raw)])}"
 
     def scorer(self) -> Predict:
+        if _is_regressor(self.raw):
+            return self.raw.predict
         if not _gives_scores(self.raw):
             raise self.gives_no_scores()
         return EstimatorScorer(self.raw)
@@ -88,13 +93,12 @@ class EstimatorScorer:
             inputs = transformer.transform(inputs)
         method = "decision_function" if _gives_margins(estimator) else "predict_proba"
         scores = getattr(estimator, method)(inputs)
-        if isinstance(scores, list) and np.ndim(scores[0]) == 2 and len(scores) > 1:
-            raise AutoEvalError(MULTILABEL.format(sign="The model has several outputs"))
         if not self._decides:
             return RawOutputs(scores, rows)
-        decided = np.asarray(estimator.predict(inputs))
+        decided = estimator.predict(inputs)
+        decided = decided.toarray() if issparse(decided) else np.asarray(decided)
         if decided.size != rows:
-            raise AutoEvalError(MULTILABEL.format(sign="The model decides several labels a row"))
+            return RawOutputs(scores, rows, decided=decided == 1)
         positions = pd.Index(getattr(estimator, "classes_", ())).get_indexer(decided.ravel())
         if (positions >= 0).all():
             return RawOutputs(scores, rows, decided=positions)
@@ -151,6 +155,10 @@ def _encoders(step: Any, names: list[Any]) -> Iterator[tuple[Any, np.ndarray]]:
 
 def _gives_scores(raw: Any) -> bool:
     return hasattr(raw, "predict_proba") or hasattr(raw, "decision_function")
+
+
+def _is_regressor(raw: Any) -> bool:
+    return is_instance(final_estimator(raw), "sklearn", "RegressorMixin") and not _gives_scores(raw)
 
 
 def _gives_margins(raw: Any) -> bool:

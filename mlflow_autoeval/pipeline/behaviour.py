@@ -35,7 +35,7 @@ def observe_behaviour(runner: Runner, task: Task, batch: Batch | None = None) ->
     decided = np.full(len(outputs), -1)
     # A decision that rounding could turn says nothing.
     for row in np.flatnonzero(task.margins(outputs) > _TOLERANCE):
-        decided[row] = outputs.predictions[row]
+        decided[row] = outputs.predictions[row].sum()  # of several labels, how many
     return np.column_stack([decided, scores @ weights]).tolist()
 
 

@@ -1,10 +1,11 @@
 """Run the model on the reference and its meta-sets, once for all the estimators of a fit."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from mlflow_autoeval.data.outputs import FEATURES, KEYS, REALIGNED, Labelled, Outputs
 from mlflow_autoeval.errors import AutoEvalError, brief_reason, is_outage, warn
@@ -17,6 +18,7 @@ from mlflow_autoeval.pipeline.engines import Worker
 from mlflow_autoeval.pipeline.meta_set import MetaSet
 from mlflow_autoeval.pipeline.passes import Passes
 from mlflow_autoeval.pipeline.reference import Reference, sample_model
+from mlflow_autoeval.tasks.metric import Metric
 
 _logger = logging.getLogger(__name__)
 _ENCODER_ROWS = (1000, 8000)
@@ -77,7 +79,12 @@ def measure(
     meta_sets = _draw(passes, reference, refused, options)
     reference_views = views - {REALIGNED} | task.views | {KEYS}
     outputs = passes.over_rows(reference.rows, reference_views, "Reference")
-    metrics = task.measure(reference.targets, passes.exact_outputs(reference.rows, outputs))
+    exact = passes.exact_outputs(reference.rows, outputs, task.default_metrics)
+    metrics = defined_values(task.default_metrics, Labelled(exact, reference.targets))
+    if task.metric.name not in metrics:
+        raise AutoEvalError(
+            f"The reference has no {task.metric.title}, since {task.metric.undefined_when}."
+        )
     if metrics[task.metric.name] == max(task.metric.bounds, key=task.metric.as_gain):
         warn(
             "The model gets the whole reference right. If the reference is its training data, "
@@ -94,6 +101,17 @@ def measure(
     return Measurements(labelled, source, metrics, meta_sets, sets, refused, embeddings)
 
 
+def defined_values(metrics: Iterable[Metric], rows: Labelled) -> dict[str, float]:
+    values = {metric.name: metric(rows.targets, rows.outputs) for metric in metrics}
+    return {name: value for name, value in values.items() if not np.isnan(value)}
+
+
+def values_on_sets(metric: Metric, sets: Sequence[Labelled]) -> np.ndarray:
+    """A set on which it is undefined counts as a typical one."""
+    values = pd.Series([metric(each.targets, each.outputs) for each in sets])
+    return values.fillna(values.median()).fillna(0).to_numpy()
+
+
 def _draw(
     passes: Passes, reference: Reference, refused: Sequence[str], options: Options
 ) -> list[MetaSet]:
@@ -104,7 +122,7 @@ def _draw(
 
     def probe(candidates: Sequence[MetaSet]) -> np.ndarray:
         sets = passes.over_meta_sets(reference, candidates, frozenset(), "Probing shifts")
-        return np.array([metric.as_gain(metric(each.targets, each.outputs)) for each in sets])
+        return metric.as_gain(values_on_sets(metric, sets))
 
     names = [name for name in modality.shifts() if name not in refused]
     strata = reference.task.strata(reference.targets)

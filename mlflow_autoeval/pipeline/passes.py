@@ -20,6 +20,7 @@ from mlflow_autoeval.pipeline.encoding import Encoding
 from mlflow_autoeval.pipeline.engines import ENGINES, TARGETS, Job, Worker
 from mlflow_autoeval.pipeline.meta_set import MetaSet
 from mlflow_autoeval.pipeline.reference import Reference
+from mlflow_autoeval.tasks.metric import Metric
 
 VIEW_SAMPLE_ROWS = 1000
 ENCODER_SAMPLE_ROWS = 512
@@ -35,10 +36,10 @@ class Observed:
     sampled: Outputs | None = None
     embeddings: np.ndarray | None = None
 
-    @property
-    def sample(self) -> Outputs | None:
-        if self.sampled is None:
-            return None
+    def sample_with(self, views: frozenset[str], most: int) -> Outputs:
+        """As many of the first rows as have these views, where they exist at all."""
+        if self.sampled is None or views.isdisjoint(self.sampled.arrays):
+            return self.outputs.take(slice(most))
         return Outputs(self.outputs.take(slice(len(self.sampled))).arrays | self.sampled.arrays)
 
 
@@ -100,12 +101,14 @@ class Passes:
         next(results, None)  # lets the progress bar close
         return [Labelled(outputs, outputs.arrays.pop(TARGETS)) for outputs in joined]
 
-    def exact_outputs(self, rows: Rows, outputs: Outputs) -> Outputs:
-        """The task's views, with the predictions of full precision, for a measured value."""
+    def exact_outputs(self, rows: Rows, outputs: Outputs, metrics: Iterable[Metric]) -> Outputs:
+        """The task's views, at full precision as far as it matters to these metrics."""
         task = self.worker.setup.task
         outputs = outputs.only(task.views)
         if not self.worker.setup.reduced_precision:
             return outputs
+        if any(metric.uses_scores for metric in metrics):
+            return self.at_full_precision().over_rows(rows, task.views, "At full precision")
         close = np.flatnonzero(outputs.map_chunks(task.margins) < _CLOSE_CALL)
         if not len(close):
             return outputs

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlflow_autoeval.data.collection import find_name, short_digest
+from mlflow_autoeval.data.collection import find_name, short_digest, spread
 from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.rows import InputFormat, Rows, content_order
 from mlflow_autoeval.data.spool import Spool
@@ -16,13 +16,14 @@ from mlflow_autoeval.data.targets import split_labels
 from mlflow_autoeval.errors import is_outage
 from mlflow_autoeval.modalities.registry import infer_format, modality_of, runner_for
 from mlflow_autoeval.models.model import Model
-from mlflow_autoeval.options import Options
+from mlflow_autoeval.options import Options, Threshold
 from mlflow_autoeval.pipeline.behaviour import Behaviour, observe_behaviour
 from mlflow_autoeval.tasks.registry import task_for
 from mlflow_autoeval.tasks.task import ModelSample, Task
 
 _MOST_TRAINING_ROWS = 50_000
 _BEHAVIOUR_ROWS = 20
+_GLIMPSED_ROWS = 32  # on which the model shows its task
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Reference:
     task: Task
     training_rows: Rows | None
     digest: str
-    threshold: float | None = None
+    threshold: Threshold | None = None
     pos_label: str | None = None
 
     def for_regressor(self, id_column: str | None) -> "Reference":
@@ -61,9 +62,11 @@ def prepare_reference(model: Model, data: Any, options: Options) -> Reference:
     if model.is_absent and options.decisions is not None:
         inputs = collection.set_aside(options.decisions)
     input_format = infer_format(inputs, model, options)
-    kind_of_task = task_for(raw_targets)
+    read = input_format.read(inputs)
+    glimpse = sample_model(model, read.subset(spread(len(read), _GLIMPSED_ROWS)), options)
+    kind_of_task = task_for(raw_targets, glimpse, options.task)
     target_keys = kind_of_task.target_keys(raw_targets)
-    rows, order = _decoded(input_format.read(inputs), target_keys)
+    rows, order = _decoded(read, target_keys)
     sample = sample_model(model, rows, options)
     task = kind_of_task.infer(raw_targets[order], sample, options)
     if (final_format := input_format.for_task(task, options)) is not input_format:
@@ -86,7 +89,7 @@ def sample_model(model: Model, rows: Rows, options: Options) -> ModelSample:
     runner = runner_for(model, rows, options)
     sample = rows.subset(slice(20_000 if modality_of(rows).rows_are_cheap else 256))
     outputs = [part for chunk in sample.chunks() for part in runner.raw_outputs(chunk.batch())]
-    return ModelSample(outputs, model.classes, model.gives_margins, model.is_absent)
+    return ModelSample(outputs, model.classes, model.gives_margins, model.is_absent, model.task)
 
 
 def behaviour_on(reference: Reference, model: Model) -> Behaviour | None:

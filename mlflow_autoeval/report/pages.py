@@ -14,8 +14,9 @@ from PIL import Image
 
 from mlflow_autoeval.estimators.regressor import Regressor
 from mlflow_autoeval.report.verdict import change, verdict
-from mlflow_autoeval.tasks.metric import Metric
+from mlflow_autoeval.tasks.metric_spec import MetricSpec
 from mlflow_autoeval.workflows.assessment import Assessment
+from mlflow_autoeval.workflows.gate import judge
 
 _SHOWN_ROWS = 24
 _SHOWN_SETS = 500
@@ -29,7 +30,7 @@ class Axis:
     high: float
 
     @classmethod
-    def of(cls, metric: Metric, values: Iterable[float]) -> "Axis":
+    def of(cls, metric: MetricSpec, values: Iterable[float]) -> "Axis":
         finite = [value for value in (*values, *metric.bounds) if np.isfinite(value)]
         low, high = metric.bounds
         margin = 0.2 * (np.ptp(finite) or 1)
@@ -40,29 +41,34 @@ class Axis:
 
 
 def batch_page(assessment: Assessment, batch_name: str) -> str:
+    """It is headed by the metric that decides the gate."""
     lead = assessment.lead
-    metric = assessment.metric
     estimate = assessment.estimates[lead]
-    reference = assessment.regressor.reference_value
-    limit = assessment.limits[lead].value
-    shown = [*assessment.estimates.values(), *(s.estimate for s in assessment.segments or ())]
+    level = assessment.options[lead].confidence_level
+    limit = assessment.gate(lead).limit
+    metric = limit.metric
+    shown = limit.interval_in(estimate)
+    reference = assessment.reference_values.get(metric.name, np.nan)
+    everyone = [*assessment.estimates.values(), *(s.estimate for s in assessment.segments or ())]
+    ends = [end for each in map(limit.interval_in, everyone) for end in (each.lower, each.upper)]
     sections = [estimate.report_section]
     if estimate.distribution is not None:
-        sections.append(estimate.distribution.report_section())
+        sections.append(estimate.distribution.report_section(level))
     return _render(
         "batch.html",
         name=batch_name,
         assessment=assessment,
         metric=metric,
-        axis=Axis.of(metric, [reference, limit, *(x for e in shown for x in (e.lower, e.upper))]),
+        axis=Axis.of(metric, [reference, limit.value, *ends]),
         estimate=estimate,
-        other_metrics=assessment.other_metrics(lead),
+        shown=shown,
+        every_metric=_every_metric(assessment),
         rows=len(assessment.observed.rows),
         verdict=verdict(assessment),
         limit=limit,
-        level=assessment.options[lead].confidence_level,
-        reference=reference,
-        change=change(metric, estimate.value, reference),
+        level=level,
+        reference=None if np.isnan(reference) else reference,
+        change=change(metric, shown.value, reference),
         sections=list(filter(None, sections)),
         doubtful=_doubtful_rows(assessment),
     )
@@ -90,6 +96,28 @@ def regressor_page(regressor: Regressor) -> str:
         quality={name: each.validation().quality() for name, each in regressor.estimators.items()},
         shifts=sorted(shifts, key=lambda shift: metric.as_gain(shift["mean"])),
     )
+
+
+def _every_metric(assessment: Assessment) -> list[dict[str, Any]]:
+    estimate = assessment.estimates[assessment.lead]
+    actual = assessment.actual
+    estimated = estimate.intervals(assessment.metric.name)
+    measured = actual.intervals(assessment.metric.name) if actual else {}
+    gates = {
+        limit.metric.name: judge(estimate, [limit], actual)
+        for limit in assessment.limits[assessment.lead]
+    }
+    return [
+        {
+            "metric": metric,
+            "estimate": estimated[metric.name],
+            "reference": assessment.reference_values.get(metric.name),
+            "actual": measured.get(metric.name),
+            "gate": gates.get(metric.name),
+        }
+        for metric in assessment.chosen
+        if metric.name in estimated
+    ]
 
 
 def _doubtful_rows(assessment: Assessment) -> list[tuple[Any, list[str], dict[str, str]]]:

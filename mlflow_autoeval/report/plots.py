@@ -1,6 +1,7 @@
 """Figures, made without pyplot so that the user's own figures and backend stay as they are."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from matplotlib.ticker import PercentFormatter
 
 from mlflow_autoeval.estimators.estimator import Validation
 from mlflow_autoeval.tasks.metric import Metric
+from mlflow_autoeval.tasks.metric_spec import MetricSpec
+from mlflow_autoeval.workflows.gate import Limit
 
 _BLUE = "#2272b4"
 _RED = "#c82d4c"
@@ -31,26 +34,36 @@ def score_plot(evaluator: str, validation: Validation, metric: Metric) -> Figure
     return figure
 
 
-def timeline_plot(timeline: pd.DataFrame, metric: Metric) -> Figure:
-    estimate, lower, upper = (timeline[key] for key in metric.keys)
-    actual = timeline[f"actual_{metric.name}"]
+def timeline_plot(timeline: pd.DataFrame, limits: Sequence[Limit]) -> Figure:
+    """A panel for each metric that has a limit."""
+    figure = Figure((9, 1.6 + 2.6 * len(limits)), layout="constrained")
+    panels = np.ravel(figure.subplots(len(limits), sharex=True))
+    for axes, limit in zip(panels, limits, strict=True):
+        _timeline_panel(axes, timeline, limit)
+    shown = timeline.iloc[:: math.ceil(len(timeline) / 12)]
+    axes.set_xticks(shown.index, shown.batch.str[:24], rotation=30, ha="right", parse_math=False)
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=6, frameon=False)
+    return figure
+
+
+def _timeline_panel(axes: Axes, timeline: pd.DataFrame, limit: Limit) -> None:
+    metric = limit.metric
+    limit_column = "limit" if limit.leads else f"{metric.name}_limit"
+    columns = [*metric.keys, f"reference_{metric.name}", f"actual_{metric.name}", limit_column]
+    own = timeline.reindex(columns=columns).astype(float)
+    estimate, lower, upper, reference, actual, limits = (own[column] for column in columns)
     steps = timeline.index
-    figure = Figure((9, 4.2), layout="constrained")
-    axes = figure.subplots()
     axes.fill_between(steps, lower, upper, color=_BLUE, alpha=0.2, linewidth=0, label="interval")
     axes.plot(steps, estimate, ".-", color=_BLUE, label="estimate")
-    axes.plot(steps, timeline[f"reference_{metric.name}"], "--", color=_GREY, label="reference")
-    axes.plot(steps, timeline.limit, ":", color=_RED, label="limit")
+    axes.plot(steps, reference, "--", color=_GREY, label="reference")
+    axes.plot(steps, limits, ":", color=_RED, label="limit")
     if actual.notna().any():
         axes.plot(steps, actual, "x", color="black", label="actual", zorder=3)
     if timeline.alert.any():
         worse = (np.fmin if metric.greater_is_better else np.fmax)(estimate, actual)
         axes.plot(steps[timeline.alert], worse[timeline.alert], "o", color=_RED, label="alert")
-    shown = timeline.iloc[:: math.ceil(len(timeline) / 12)]
-    axes.set_xticks(shown.index, shown.batch.str[:24], rotation=30, ha="right", parse_math=False)
     _label_metric(axes, metric, metric.title)
-    figure.legend(loc="outside upper center", ncols=6, frameon=False)
-    return figure
 
 
 def backtest_plot(estimates: pd.DataFrame, ranking: pd.DataFrame, metric: Metric) -> Figure:
@@ -58,7 +71,8 @@ def backtest_plot(estimates: pd.DataFrame, ranking: pd.DataFrame, metric: Metric
     rows = math.ceil(len(ranking) / columns)
     figure = Figure((0.6 + 2.6 * columns, 0.6 + 2.6 * rows), layout="constrained")
     grid = np.ravel(figure.subplots(rows, columns, sharex=True, sharey=True))
-    span = metric.bounds if metric.is_fraction else (estimates.lower.min(), estimates.upper.max())
+    values = estimates[["estimate", "actual"]].to_numpy()
+    span = metric.bounds if metric.is_fraction else (values.min(), values.max())
     for axes, name, rmse in zip(grid, ranking.evaluator, ranking.rmse, strict=False):
         own = estimates[estimates.evaluator == name]
         axes.plot(span, span, color=_GREY, linewidth=1)
@@ -72,7 +86,7 @@ def backtest_plot(estimates: pd.DataFrame, ranking: pd.DataFrame, metric: Metric
     return figure
 
 
-def _label_metric(axes: Axes, metric: Metric, label: str) -> None:
+def _label_metric(axes: Axes, metric: MetricSpec, label: str) -> None:
     axes.set_ylabel(label)
     if metric.is_fraction:
-        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))

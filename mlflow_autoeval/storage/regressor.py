@@ -63,7 +63,7 @@ def load_regressor(folder: Path, name: str) -> tuple[Regressor, Origin]:
         input_format, task = format_and_task(manifest)
         channels = from_arrays(tuple[np.ndarray, ...], arrays, "channels")
         estimators = {
-            evaluator: from_arrays(estimator_named(evaluator), arrays, evaluator)
+            evaluator: from_arrays(estimator_named(evaluator, task), arrays, evaluator)
             for evaluator in manifest["evaluators"]
         }
         regressor = Regressor(

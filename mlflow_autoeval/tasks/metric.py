@@ -1,62 +1,102 @@
 """A metric, defined once on targets and outputs. Every other use of it follows from that."""
 
 from abc import ABC, abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 
 from mlflow_autoeval.data.outputs import Outputs
-from mlflow_autoeval.tasks.distribution import TargetDistribution
+from mlflow_autoeval.tasks.distribution import TargetDistribution, margins_of
+from mlflow_autoeval.tasks.metric_spec import UNDEFINED, Interval, MetricSpec
 
-_DRAWS = 20
+_PLAUSIBLE_DRAWS = 160
+_EXPECTED_DRAWS = (3, 100)
+_DRAWN_TARGETS = 500_000  # in all, so that a large batch gets few draws
+_MOST_PLAUSIBLE_ROWS = 50_000
 
 
-class Metric(ABC):
-    """`name` goes into the logged keys, and `title` into sentences."""
+class Metric(MetricSpec, ABC):
+    """`uses_scores` marks one that looks past the decisions, and so needs full precision."""
 
-    name: str
-    title: str
-    greater_is_better: bool = True
-    bounds: tuple[float, float] = (0.0, 1.0)
+    uses_scores: bool = False
+    undefined_when: str = "its function gives no value"
 
     @abstractmethod
     def __call__(self, targets: np.ndarray, outputs: Outputs) -> float:
-        """Its value on labelled rows."""
+        """Its value on labelled rows, or NaN where it has none."""
 
     def expected(self, distribution: TargetDistribution, outputs: Outputs) -> float:
-        """Its mean over targets drawn from the distribution. Override it with any closed form."""
+        """Its mean over targets drawn from the distribution, if most of them give it a value."""
         rng = np.random.default_rng(0)
-        return float(np.mean([self(distribution.draw(rng), outputs) for _ in range(_DRAWS)]))
+        draws = np.clip(_DRAWN_TARGETS // len(outputs), *_EXPECTED_DRAWS)
+        values = np.array([self(distribution.draw(rng), outputs) for _ in range(draws)])
+        return float(np.nanmean(values)) if np.isnan(values).mean() < 0.5 else np.nan
+
+    def deviations(self, distribution: TargetDistribution, outputs: Outputs) -> np.ndarray:
+        """Plausible values less the expected one. Rows are as few as the doubt says."""
+        rng = np.random.default_rng(1)
+        rows = slice(int(np.ceil(min(distribution.doubt.rows, _MOST_PLAUSIBLE_ROWS))))
+        distribution = distribution.take(rows)
+        outputs = outputs.take(rows)
+        values = [
+            self(distribution.shifted(shift, rng).draw(rng), outputs)
+            for shift in distribution.doubt.shifts(rng, _PLAUSIBLE_DRAWS)
+        ]
+        return np.array(values) - self.expected(distribution, outputs)
+
+    def estimate(
+        self, distribution: TargetDistribution, outputs: Outputs, level: float
+    ) -> Interval:
+        value = self.expected(distribution, outputs)
+        if np.isnan(value):
+            return UNDEFINED
+        deviations = self.deviations(distribution, outputs)
+        if np.isnan(deviations).all():
+            return Interval(value, *self.bounds)
+        return self.around(value, *margins_of(deviations, level))
+
+    def around(self, value: float, down: Any, up: Any) -> Interval:
+        return Interval(*np.clip([value, value + down, value + up], *self.bounds).tolist())
 
     def batch_bounds(
         self, value: float, labelled: int, rows: int, level: float, selection_gap: float
-    ) -> tuple[float, float]:
-        """What its value on some rows says of the whole batch. By default, nothing.
+    ) -> tuple[float, float] | None:
+        """What its value on some rows says of the whole batch, where there is a closed form.
 
-        `selection_gap` is by how much the other rows are expected to exceed that value.
+        `selection_gap` is by how much the whole batch is expected to exceed that value.
         """
-        return self.bounds
+        return None
 
-    def tolerance(self, reference: float) -> float:
-        """How much worse than the reference is still fine, where the user set no limit."""
-        return 0.05 if self.is_fraction else 0.1 * abs(reference)
 
-    @property
-    def keys(self) -> tuple[str, str, str]:
-        """Under which its estimate, lower bound and upper bound are logged."""
-        return f"estimated_{self.name}", f"{self.name}_lower", f"{self.name}_upper"
+class TalliedMetric(Metric):
+    """A function of a few sums over the rows, such as a confusion matrix.
 
-    def as_gain(self, value: float) -> float:
-        """With the sign that makes more better."""
-        return value if self.greater_is_better else -value
+    The same function takes the labels' tally, the expected one, and a stack of plausible ones.
+    """
 
-    @property
-    def is_fraction(self) -> bool:
-        return self.bounds == (0, 1)
+    kind: ClassVar[Any]  # of tally. Its `of` makes one from targets and outputs
 
-    def format(self, value: float) -> str:
-        if self.is_fraction:
-            return f"{value:.1%}"
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    @abstractmethod
+    def of(self, tally: Any) -> Any: ...
 
-    def format_difference(self, difference: float) -> str:
-        return f"{100 * difference:.1f} points" if self.is_fraction else self.format(difference)
+    def __call__(self, targets: np.ndarray, outputs: Outputs) -> float:
+        return float(self.of(self.kind.of(targets, outputs)))
+
+    def expected(self, distribution: TargetDistribution, outputs: Outputs) -> float:
+        if (forecast := distribution.forecast(self.kind)) is None:
+            return super().expected(distribution, outputs)
+        return float(self.of(forecast.expected))
+
+    def deviations(self, distribution: TargetDistribution, outputs: Outputs) -> np.ndarray:
+        if (forecast := distribution.forecast(self.kind)) is None:
+            return super().deviations(distribution, outputs)
+        return self.of(forecast.plausible) - self.of(forecast.centre)
+
+
+def ratio(numerator: Any, denominator: Any, least: float = 0.5) -> np.ndarray:
+    """NaN where the denominator is below `least`: by default, less than half a row."""
+    return numerator / np.where(denominator >= least, denominator, np.nan)
+
+
+def mean_of_defined(values: np.ndarray) -> np.ndarray:
+    return ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))

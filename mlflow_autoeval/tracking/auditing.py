@@ -1,7 +1,7 @@
 """`audit` and `audit_result`: a spot check with a few labels."""
 
 import os
-from dataclasses import astuple
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +11,22 @@ from mlflow.exceptions import MlflowException
 
 from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.table_files import WORKBOOK_SUFFIXES
-from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.errors import AutoEvalError, warn
+from mlflow_autoeval.estimators.estimator import Estimate
 from mlflow_autoeval.evaluator_names import LEADING_EVALUATOR
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.report.verdict import audit_markdown
-from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
-from mlflow_autoeval.tasks.classification.labels import class_indices
-from mlflow_autoeval.tasks.classification.metrics import Accuracy
+from mlflow_autoeval.tasks.metric_spec import figures_of
 from mlflow_autoeval.tracking.caller_state import untouched_random_state
 from mlflow_autoeval.tracking.models import resolve_model
 from mlflow_autoeval.tracking.preparation import prepare_batch
 from mlflow_autoeval.tracking.results import describe_run
 from mlflow_autoeval.tracking.runs import is_logged, link_to_model, log_metrics, needing, own_run
+from mlflow_autoeval.workflows.audit_plan import AuditPlan
 from mlflow_autoeval.workflows.audit_sheet import in_audit_order, read_sheet, write_sheet
-from mlflow_autoeval.workflows.gate import Limit
-from mlflow_autoeval.workflows.spot_check import Sample, choose_rows, combine
+from mlflow_autoeval.workflows.gate import judge, limits_of
 
 _PLAN = "audit/plan.json"
-_SAMPLE_KEYS = ("rows", "right", "inclusion", "batch_rows", "batch_estimate")  # as it is stored
 _FEWEST_LABELS = 10
 
 
@@ -73,24 +71,9 @@ def audit(
         collection = collect(data).with_ids(parsed.id_column)
         with own_run("autoeval audit") as run_id:
             prepared = prepare_batch(tracked, {LEADING_EVALUATOR: parsed}, collection)
-            observed = prepared.assessor.observe(prepared.rows)
-            assessment = prepared.assessor.assess(observed)
-            distribution = assessment.estimates[LEADING_EVALUATOR].distribution
-            assert isinstance(distribution, ClassDistribution)
-            sample = choose_rows(distribution.proba_correct.astype(float), n, parsed.seed)
-            rows = observed.rows.subset(sample.rows)
-            exact = prepared.assessor.passes.exact_outputs(rows, observed.outputs.take(sample.rows))
-            plan = {
-                "sample": {
-                    key: np.asarray(value).tolist()
-                    for key, value in zip(_SAMPLE_KEYS, astuple(sample), strict=True)
-                },
-                "predicted": exact.predictions.tolist(),
-                "classes": list(distribution.classes),
-                "model_id": tracked.logged_id,
-                "limits": {"min_accuracy": parsed.min_accuracy, "max_drop": parsed.max_drop},
-            }
-            mlflow.log_dict(plan, _PLAN)
+            assessment = prepared.assessor.assess(prepared.assessor.observe(prepared.rows))
+            rows, plan = AuditPlan.choose(prepared.assessor, assessment, n)
+            mlflow.log_dict(plan.as_json() | {"model_id": tracked.logged_id}, _PLAN)
             log_metrics(
                 run_id,
                 assessment.metrics(LEADING_EVALUATOR),
@@ -106,10 +89,13 @@ def audit_result(
     confidence_level: float = 0.9,
     min_accuracy: float | None = None,
     max_drop: float | None = None,
+    limits: Mapping[str, float] | None = None,
+    metrics: Any = None,
 ) -> dict[str, float]:
-    """Read a filled-in audit sheet, and log and return an unbiased accuracy with its interval.
+    """Read a filled-in audit sheet, and log and return each metric with its interval.
 
-    With a limit, given here or to `audit`, the labels decide the run's gate.
+    With a limit, given here or to `audit`, the labels decide the run's gate. `metrics` that are
+    functions are not stored, so pass them here again.
 
     Example:
         >>> import pandas as pd
@@ -126,7 +112,11 @@ def audit_result(
         50.0
     """
     options = Options(
-        confidence_level=confidence_level, min_accuracy=min_accuracy, max_drop=max_drop
+        confidence_level=confidence_level,
+        min_accuracy=min_accuracy,
+        max_drop=max_drop,
+        limits=limits,
+        metrics=metrics,
     )
     return settle_audit(sheet, options)[0]
 
@@ -140,29 +130,31 @@ def settle_audit(
     try:
         with needing("READ on the audit's experiment"):
             run = mlflow.get_run(run_id)
-        plan = mlflow.artifacts.load_dict(f"{run.info.artifact_uri}/{_PLAN}")
+        stored = mlflow.artifacts.load_dict(f"{run.info.artifact_uri}/{_PLAN}")
     except (MlflowException, OSError) as error:
         raise AutoEvalError(
             f"The audit's run {run_id} is not in the tracking store {mlflow.get_tracking_uri()}. "
             "Use the store that the sheet was made with."
         ) from error
-    stored: list[Any] = [np.array(plan["sample"][key]) for key in _SAMPLE_KEYS]
-    sample = Sample(*stored)
-    truth = class_indices(in_audit_order(labels, len(sample.rows), Path(sheet)), plan["classes"])
-    result = combine(sample, truth == plan["predicted"], level)
-    metrics = {
-        "audit/estimated_accuracy": result.value,
-        "audit/accuracy_lower": result.lower,
-        "audit/accuracy_upper": result.upper,
-        "audit/labels": float(result.labels),
-    }
-    if (options.min_accuracy, options.max_drop) == (None, None):
-        options = Options(**plan.get("limits", {}))
-    limit = Limit.of(Accuracy(), run.data.metrics["dal/reference_accuracy"], options)
-    gate = limit.status(result.lower, result.upper) if limit.requested else None
+    plan = AuditPlan.of_json(stored)
+    options = plan.completed(options)
+    chosen = plan.metrics(options)
+    lead = chosen[0].name
+    logged = run.data.metrics
+    label_free = {m.name: logged.get(f"{LEADING_EVALUATOR}/{m.keys[0]}", np.nan) for m in chosen}
+    labels_in_order = in_audit_order(labels, len(plan.outputs), Path(sheet))
+    result = plan.result(labels_in_order, chosen, label_free, level)
+    intervals = result.intervals(lead)
+    if undefined := [each.title for each in chosen if not intervals[each.name].is_defined]:
+        warn(f"These are undefined on the labelled rows: {', '.join(undefined)}.")
+    figures = figures_of(chosen, intervals) | {"labels": float(result.labels)}
+    metrics = {f"audit/{key}": value for key, value in figures.items()}
+    limits = limits_of(chosen, logged[f"{LEADING_EVALUATOR}/reference_{lead}"], options)
+    gate = judge(Estimate(np.nan, np.nan, np.nan), limits, result)
+    status = gate.status if options.sets_a_gate else None
     with needing("EDIT on the audit's experiment"):
-        model_id = plan["model_id"] if is_logged(plan["model_id"]) else None
+        model_id = stored["model_id"] if is_logged(stored["model_id"]) else None
         log_metrics(run_id, metrics, model_id=link_to_model(run_id, model_id))
-        markdown = audit_markdown(result, sample.batch_estimate, level, limit)
-        describe_run(run_id, markdown, {"autoeval.gate": gate} if gate else {})
-    return metrics, gate
+        markdown = audit_markdown(gate, result, label_free[gate.limit.metric.name], level)
+        describe_run(run_id, markdown, {"autoeval.gate": status} if status else {})
+    return metrics, status

@@ -1,6 +1,6 @@
 """`backtest`: rank the evaluators on a user's own labelled batches."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,19 +10,25 @@ import pandas as pd
 from mlflow_autoeval.data.containers import collect
 from mlflow_autoeval.data.csv_file import spreadsheet_safe
 from mlflow_autoeval.data.targets import split_labels
-from mlflow_autoeval.errors import AutoEvalError
-from mlflow_autoeval.estimators.fitting import offered_views
-from mlflow_autoeval.estimators.registry import usable_evaluators
+from mlflow_autoeval.errors import AutoEvalError, listing
+from mlflow_autoeval.estimators.fitting import evaluators_for
 from mlflow_autoeval.evaluator_names import checked_evaluators
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.report.plots import backtest_plot
+from mlflow_autoeval.tasks.metric import Metric
 from mlflow_autoeval.tracking.caller_state import untouched_random_state
 from mlflow_autoeval.tracking.models import TrackedModel, resolve_model
 from mlflow_autoeval.tracking.preparation import prepare_batch
 from mlflow_autoeval.tracking.references import find_reference
 from mlflow_autoeval.tracking.regressors import open_regressor
 from mlflow_autoeval.tracking.runs import link_to_model, log_metrics, own_run
-from mlflow_autoeval.workflows.backtest import batch_records, ranking, with_logged_names
+from mlflow_autoeval.workflows.backtest import (
+    batch_records,
+    of_metric,
+    ranking,
+    rankings,
+    with_logged_names,
+)
 
 
 def backtest(
@@ -30,6 +36,7 @@ def backtest(
     batches: Mapping[str, Any],
     *,
     evaluators: Iterable[str] | None = None,
+    metric: str | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Estimate labelled batches without their labels, and rank the evaluators by their error.
@@ -38,11 +45,12 @@ def backtest(
         model: As for `mlflow.evaluate`.
         batches: By name, `(data, targets)`, or just the data where it holds its own labels.
         evaluators: By default, all that this model allows.
+        metric: The one to rank by. By default the task's leading one.
         options: As for `evaluator_config`.
 
     Returns:
         One row for each evaluator, best first. `attrs["run_id"]` is the run that holds the table,
-        each batch's estimates and a plot.
+        that of every metric, each batch's estimates and a plot.
 
     Example:
         >>> import mlflow_autoeval as autoeval
@@ -74,21 +82,22 @@ def backtest(
             for name, (collection, labels) in zip(batches, labelled, strict=True):
                 prepared = prepare_batch(tracked, dict.fromkeys(names, parsed), collection, labels)
                 parsed = replace(parsed, regressor=prepared.regressor_uri)
+                ranked_by = _named(metric, prepared.assessor.chosen)
                 assessment = prepared.assessor.assess(
                     prepared.assessor.observe(prepared.rows), prepared.labels
                 )
                 records += batch_records(str(name), assessment)
-            estimates = pd.DataFrame(records)
+            estimates = of_metric(pd.DataFrame(records), ranked_by)
             table = ranking(estimates)
             mlflow.log_text(table.to_csv(index=False), "backtest/ranking.csv")
+            every_metric = rankings(pd.DataFrame(records))
+            mlflow.log_text(every_metric.to_csv(index=False), "backtest/metrics.csv")
             mlflow.log_text(
-                spreadsheet_safe(with_logged_names(estimates, assessment.metric)).to_csv(
-                    index=False
-                ),
+                spreadsheet_safe(with_logged_names(estimates, ranked_by)).to_csv(index=False),
                 "backtest/estimates.csv",
             )
             mlflow.log_figure(
-                backtest_plot(estimates, table, assessment.metric),
+                backtest_plot(estimates, table, ranked_by),
                 "backtest/estimate_against_truth.png",
             )
             errors = dict(zip(table.evaluator + "/backtest_rmse", table.rmse, strict=True))
@@ -97,8 +106,17 @@ def backtest(
     return table
 
 
+def _named(name: str | None, metrics: Sequence[Metric]) -> Metric:
+    by_name = {metric.name: metric for metric in metrics}
+    if name is not None and name not in by_name:
+        raise AutoEvalError(
+            f"metric must be one of {listing(by_name, 20)}, not {name!r}. Add others with metrics=."
+        )
+    return metrics[0] if name is None else by_name[name]
+
+
 def _all_usable(tracked: TrackedModel, options: Options) -> list[str]:
     if options.regressor:
         return list(open_regressor(options.regressor)[0].estimators)
     reference = find_reference(tracked, options).load()
-    return usable_evaluators(offered_views(tracked.model, reference, options))
+    return evaluators_for(tracked.model, reference, options)

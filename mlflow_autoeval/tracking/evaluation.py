@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from mlflow.models.evaluation import EvaluationResult
 
-from mlflow_autoeval.errors import AutoEvalError
+from mlflow_autoeval.errors import AutoEvalError, UnsuitedEvaluatorError, warn
 from mlflow_autoeval.evaluator_names import EVALUATORS, LEADING_EVALUATOR, checked_evaluators
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.tracking.caller_state import untouched_random_state
@@ -87,7 +87,14 @@ def evaluate(
         call = current_call.get() or _unwrapped_call(name, dataset, evaluator_config)
         tracked = call.model = call.model or resolve_model(model)
         if name not in call.results:
-            _run_group(call, tracked, name, dataset, run_id)
+            try:
+                _run_group(call, tracked, name, dataset, run_id)
+            except UnsuitedEvaluatorError as error:
+                # With no evaluators named, MLflow calls every one that is installed.
+                if current_call.get() or not vars(dataset).get("autoeval_assessments"):
+                    raise
+                warn(str(error))
+                return EvaluationResult({}, {})
     result = call.results[name]
     if model_id is None:  # otherwise MLflow logs what we return
         links = {"dataset_name": dataset.name, "dataset_digest": dataset.digest}
@@ -145,10 +152,11 @@ def _parsed(configs: Mapping[str, Mapping[str, Any]], predictions: Any) -> dict[
 
 def _same_fit(one: Options, other: Options) -> bool:
     keys = [*one.of_stage("reference"), *one.of_stage("fit"), "regressor", "id_column"]
-    pairs = ((getattr(one, key), getattr(other, key)) for key in keys)
-    return all(
-        a is b or (isinstance(a, str | int | float) and isinstance(b, str | int | float) and a == b)
-        for a, b in pairs
+    pairs = ((getattr(one, key), getattr(other, key)) for key in keys if key != "threshold")
+    plain = str | int | float
+    same_threshold = one.threshold == other.threshold  # it may be a list or a dict
+    return same_threshold and all(
+        a is b or (isinstance(a, plain) and isinstance(b, plain) and a == b) for a, b in pairs
     )
 
 

@@ -29,7 +29,7 @@ from mlflow_autoeval.tracking.series import Series
 from mlflow_autoeval.workflows.assessor import checked_segments
 from mlflow_autoeval.workflows.batch_updates import holds_same_rows, updated
 from mlflow_autoeval.workflows.cuts import Cut
-from mlflow_autoeval.workflows.gate import Limit
+from mlflow_autoeval.workflows.gate import limits_of
 from mlflow_autoeval.workflows.timeline import Entry, Timeline
 
 _REPIN = "Start another series, or pass regressor= with one that was fitted for this model."
@@ -142,16 +142,18 @@ def _check_same_cut(found: Series, name: str, cut: Cut) -> None:
 def _publish(
     run_id: str, timeline: Timeline, prepared: PreparedBatch, options: Options
 ) -> pd.DataFrame:
-    metric = prepared.assessor.regressor.task.metric
-    table = timeline.table(metric)
+    assessor = prepared.assessor
+    metrics = assessor.metrics_of(next(iter(assessor.options)))
+    table = timeline.table(metrics)
     tags = {"autoeval.regressor_uri": prepared.regressor_uri}
     table.attrs = {"run_id": run_id, "gate": None}
     if timeline.entries:
         client = mlflow.MlflowClient()
-        client.log_figure(run_id, timeline_plot(table, metric), "timeline.png")
+        limits = limits_of(metrics, timeline.entries[-1].reference, options)
+        drawn = limits if options.sets_a_gate else timeline.entries[-1].limits
+        client.log_figure(run_id, timeline_plot(table, drawn), "timeline.png")
         client.log_text(run_id, spreadsheet_safe(table).to_csv(index=False), "timeline.csv")
-        limit = Limit.of(metric, timeline.entries[-1].reference, options)
-        tags["autoeval.gate"] = timeline.status(limit if limit.requested else None)
+        tags["autoeval.gate"] = timeline.status(limits if options.sets_a_gate else None)
         table.attrs["gate"] = tags["autoeval.gate"]
-    describe_run(run_id, timeline_markdown(timeline), tags)
+    describe_run(run_id, timeline_markdown(timeline, table), tags)
     return table

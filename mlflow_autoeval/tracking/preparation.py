@@ -10,15 +10,17 @@ import numpy as np
 from mlflow_autoeval.data.collection import Collection
 from mlflow_autoeval.data.rows import InputFormat, Rows
 from mlflow_autoeval.errors import AutoEvalError, listing, warn
+from mlflow_autoeval.estimators.registry import estimator_named
 from mlflow_autoeval.estimators.regressor import Regressor
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.storage.regressor import Origin
 from mlflow_autoeval.tasks.task import Task
 from mlflow_autoeval.tracking.models import TrackedModel
 from mlflow_autoeval.tracking.reference_links import find_links
+from mlflow_autoeval.tracking.reference_values import with_reference_values
 from mlflow_autoeval.tracking.references import FoundReference, find_reference
 from mlflow_autoeval.tracking.regressors import find_regressors, fit_and_log, open_regressor
-from mlflow_autoeval.workflows.assessor import Assessor
+from mlflow_autoeval.workflows.assessor import Assessor, checked_metrics
 
 _logger = logging.getLogger(__name__)
 _UNPIN = "Fit one for this model, or leave out the option regressor."
@@ -46,15 +48,26 @@ def prepare_batch(
 
     `remedy` is what to advise where the pinned regressor does not suit the call.
     """
+    prepared = _with_a_regressor(tracked, options, data, labels, remedy)
+    assessor = with_reference_values(prepared.assessor, tracked, prepared.regressor_uri)
+    return replace(prepared, assessor=assessor)
+
+
+def _with_a_regressor(
+    tracked: TrackedModel,
+    options: Mapping[str, Options],
+    data: Collection,
+    labels: Any,
+    remedy: str,
+) -> PreparedBatch:
     names = list(options)
     shared = next(iter(options.values()))
 
     def prepared_with(uri: str) -> PreparedBatch:
         regressor = open_regressor(uri)[0]
         rows, targets = _read(regressor.format, regressor.task, data, labels, shared)
-        return PreparedBatch(
-            Assessor.of(regressor, tracked.model, rows, options), rows, targets, uri
-        )
+        assessor = Assessor.of(regressor, tracked.model, rows, options)
+        return PreparedBatch(assessor, rows, targets, uri)
 
     if shared.regressor:
         regressor, origin = open_regressor(shared.regressor)
@@ -77,8 +90,9 @@ def prepare_batch(
         if recognisable and prepared.assessor.model_is_unchanged():
             return prepared
     reference = found.load()
-    # Bad data or labels should fail before the long work, not after.
+    # Bad data, labels or metrics should fail before the long work, not after.
     _read(reference.rows.format, reference.task, data, labels, shared)
+    checked_metrics(reference.task, options)
     _logger.info("No regressor fits this model, reference and options yet. Fitting one.")
     info = fit_and_log(tracked, FoundReference.of(reference, found.uri), names, shared)
     return prepared_with(info.model_uri)
@@ -105,11 +119,15 @@ def _check_suits(
             f"{subject} belongs to another classifier ({origin.classifier_id or 'a function'}), "
             f"not to {tracked.identity or 'a function'}. {remedy}"
         )
+    for name in options:
+        estimator_named(name, regressor.task)  # for its error, if it is for another task
     if missing := [name for name in options if name not in regressor.estimators]:
         raise AutoEvalError(
             f"{subject} holds {listing(regressor.estimators, 20)}, but not {listing(missing)}. "
             "Fit one with those evaluators."
         )
+    if shared.task not in (None, regressor.task.name):
+        raise AutoEvalError(f"{subject} was fitted for {regressor.task.name}. {remedy}")
     if fitted_for := regressor.task.mismatch(shared):
         raise AutoEvalError(f"{subject} was fitted for {fitted_for}. {remedy}")
 

@@ -8,6 +8,7 @@ import mlflow
 from mlflow.exceptions import MlflowException
 
 from mlflow_autoeval.errors import warn
+from mlflow_autoeval.options import Threshold
 from mlflow_autoeval.pipeline.behaviour import Behaviour
 from mlflow_autoeval.tracking.models import TrackedModel
 from mlflow_autoeval.tracking.runs import (
@@ -27,7 +28,7 @@ class Link:
     uri: str
     digest: str
     time: float
-    threshold: float | None = None
+    threshold: Threshold | None = None
     pos_label: str | None = None
     behaviour: Behaviour | None = None
 

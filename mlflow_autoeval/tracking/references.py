@@ -18,7 +18,7 @@ from mlflow.exceptions import MlflowException
 
 from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.errors import AutoEvalError
-from mlflow_autoeval.options import Options
+from mlflow_autoeval.options import Options, Threshold
 from mlflow_autoeval.pipeline.behaviour import behaves_alike
 from mlflow_autoeval.pipeline.reference import Reference, behaviour_on, prepare_reference
 from mlflow_autoeval.storage.reference import (
@@ -39,7 +39,7 @@ class FoundReference:
     digest: str
     read: Callable[[], Reference]
     uri: str | None = None
-    threshold: float | None = None
+    threshold: Threshold | None = None
     pos_label: str | None = None
 
     @classmethod
@@ -62,12 +62,13 @@ def log_reference(
     data: Any,
     targets: Any = None,
     *,
+    task: str | None = None,
     classes: Any = None,
     preprocess: Any = None,
     train_data: Any = None,
     predictions: Any = None,
     decisions: str | None = None,
-    threshold: float | None = None,
+    threshold: Threshold | None = None,
     pos_label: Any = None,
     id_column: str | None = None,
 ) -> str:
@@ -76,14 +77,16 @@ def log_reference(
     Args:
         model: A model URI, loaded pyfunc, torch module or estimator. None for logged predictions.
         data: Images, a table or texts, in memory or on disk.
-        targets: Labels, or their column. Class folders and labelled datasets need none.
-        classes: The class names in the order of the model's outputs.
+        targets: Labels or numbers, or their columns. Class folders and labelled datasets need none.
+        task: "classification", "multilabel" or "regression". By default it is inferred.
+        classes: The class or label names in the order of the model's outputs.
         preprocess: For raw images: resize, crop, mean and std, or a torchvision transform.
         train_data: Unlabelled training rows, the source distribution for dal-f, fid and kcfca.
-        predictions: With no model, the column or columns of class scores.
+        predictions: With no model, the column or columns of scores or predictions.
         decisions: With no model, the column of what was decided.
-        threshold: Of two classes, the score from which the positive one is predicted. By default
-            the model's own `predict` decides, or else the top score.
+        threshold: Of two classes, the score from which the positive one is predicted, and of a
+            multilabel model one for all labels or for each. By default the model's own `predict`
+            decides, or else the top score.
         pos_label: The positive class. By default the second.
         id_column: A column that names rows, and so is no feature.
 
@@ -99,6 +102,7 @@ def log_reference(
     options = Options(
         reference=data,
         targets=targets,
+        task=task,
         classes=classes,
         preprocess=preprocess,
         train_data=train_data,
@@ -131,6 +135,7 @@ def find_reference(tracked: TrackedModel, options: Options) -> FoundReference:
         if is_location and is_stored_reference(local):
             _refuse_keywords(options, f"The reference {data}")
             reference = load_reference(local, str(data))
+            _check_task(reference, options)
             uri = None if local == Path(data) else data
             return FoundReference.of(reference, uri).deciding_by(options)
         reference = prepare_reference(tracked.model, local, options)
@@ -163,6 +168,8 @@ def _linked(tracked: TrackedModel, options: Options) -> FoundReference:
             link.behaviour, behaviour_on(read(), tracked.model)
         ):
             _refuse_keywords(options, "The linked reference")
+            if options.task is not None:
+                _check_task(read(), options)
             return FoundReference(link.digest, read, link.uri, link.threshold, link.pos_label)
     raise AutoEvalError(
         "No reference is linked to this model. Call mlflow_autoeval.log_reference(model, "
@@ -174,6 +181,14 @@ def _linked(tracked: TrackedModel, options: Options) -> FoundReference:
 def _download(uri: str) -> Reference:
     with _on_disk(uri) as folder:
         return load_reference(folder, uri)
+
+
+def _check_task(reference: Reference, options: Options) -> None:
+    if options.task not in (None, reference.task.name):
+        raise AutoEvalError(
+            f"The reference was logged for {reference.task.name}, so task={options.task!r} cannot "
+            "apply. Leave it out, or log a new reference with it."
+        )
 
 
 def _refuse_keywords(options: Options, subject: str) -> None:

@@ -162,7 +162,10 @@ def find_regressors(
             regressor = open_regressor(found.model_uri)[0]
             if _ignored_column(regressor.format, options):
                 continue
-            if not (use_an_encoder(evaluators) and _lacks_the_encoder(regressor, options)):
+            if not (
+                use_an_encoder(evaluators, regressor.task)
+                and _lacks_the_encoder(regressor, options)
+            ):
                 yield found.model_uri
 
 

@@ -15,12 +15,14 @@ import mlflow
 from mlflow.exceptions import MlflowException
 
 from mlflow_autoeval.data.collection import short_digest
+from mlflow_autoeval.tasks.metric_spec import Interval
 from mlflow_autoeval.tracking.runs import active_experiment_id, log_metrics, search_runs
 from mlflow_autoeval.workflows.actual import Actual
 from mlflow_autoeval.workflows.cuts import Cut
 from mlflow_autoeval.workflows.timeline import Entry, step_for
 
 _ELECTION_SECONDS = 1.0
+_LONGEST_PARAM = 6000  # MLflow would cut a longer one short
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,9 @@ class Series:
         for key in sorted(params):  # so "batch" comes before "revision"
             kind, number, *_ = key.split(".")
             if kind in ("batch", "revision"):
-                entries[number] = _parsed(params[key], int(number), params.get(f"actual.{number}"))
+                entries[number] = _parsed(
+                    _whole(params, key), int(number), params.get(f"actual.{number}")
+                )
         return list(entries.values())
 
     def append(self, entry: Entry, cut: Cut) -> Entry | None:
@@ -82,7 +86,7 @@ class Series:
             if any(known.batch == entry.batch for known in logged):
                 return None
             entry = replace(entry, step=step_for(entry.batch, logged, cut))
-            if self._write_once(f"batch.{len(logged):06}", json.dumps(asdict(entry))):
+            if self._write_once(f"batch.{len(logged):06}", self._stored(entry)):
                 return entry
 
     def revise(self, entry: Entry) -> Entry | None:
@@ -90,7 +94,7 @@ class Series:
         number = [known.batch for known in self.entries()].index(entry.batch)
         entry = replace(entry, revision=entry.revision + 1)
         key = f"revision.{number:06}.{entry.revision:04}"
-        return entry if self._write_once(key, json.dumps(asdict(entry))) else None
+        return entry if self._write_once(key, self._stored(entry)) else None
 
     def chart(self) -> list[Entry]:
         """Log the metrics that are new or have changed, and return all entries."""
@@ -109,6 +113,17 @@ class Series:
                 log_metrics(self.run_id, new, timestamp=entry.time, step=entry.step)
         return entries
 
+    def _stored(self, entry: Entry) -> str:
+        """The entry as JSON or, if that is too long, the keys of its parts, written here first."""
+        text = json.dumps(asdict(entry))
+        if len(text) <= _LONGEST_PARAM:
+            return text
+        parts = [text[at : at + _LONGEST_PARAM] for at in range(0, len(text), _LONGEST_PARAM)]
+        keys = [f"part.{short_digest([part])}" for part in parts]
+        for key, part in zip(keys, parts, strict=True):
+            self._write_once(key, part)
+        return json.dumps(keys)
+
     def _write_once(self, key: str, value: str) -> bool:
         try:
             mlflow.MlflowClient().log_param(self.ledger_id, key, value, synchronous=True)
@@ -119,12 +134,18 @@ class Series:
         return True
 
 
+def _whole(params: dict[str, str], key: str) -> str:
+    stored = json.loads(params[key])
+    return "".join(params[part] for part in stored) if isinstance(stored, list) else params[key]
+
+
 def _parsed(text: str, number: int, accuracy: str | None) -> Entry:
     """In format 1 a batch's step is its number, and its actual `accuracy` a param of its own."""
     fields = {"step": number} | json.loads(text)
     fields.pop("gate", None)
     if fields.get("actual"):
-        fields["actual"] = Actual(**fields["actual"])
+        others = {name: Interval(**each) for name, each in fields["actual"]["others"].items()}
+        fields["actual"] = Actual(**fields["actual"] | {"others": others})
     elif accuracy is not None:
         exact = float(accuracy)
         fields["actual"] = Actual(exact, exact, exact, fields["rows"])

@@ -46,7 +46,8 @@ def read_sheet(path: Path) -> tuple[str, pd.Series]:
         raise AutoEvalError(
             f"{empty.sum()} rows of {path} have no label, such as "
             f"{listing(sheet.get('row', sheet.audit_key)[empty], 3)}. Label them all: leaving "
-            "out the hard ones would bias the result."
+            "out the hard ones would bias the result. Of a multilabel model, write 'none' where "
+            "no label applies."
         )
     return keys[0].iloc[0].lower(), sheet.label.map(unguarded).set_axis(keys[1].astype(int))
 

@@ -10,20 +10,34 @@ from mlflow_autoeval.workflows.assessment import Assessment
 
 
 def batch_records(batch: str, assessment: Assessment) -> list[dict[str, Any]]:
-    """One record for each evaluator."""
+    """One record for each evaluator and each metric that is defined."""
     if assessment.actual is None:
         raise AutoEvalError(f"The batch {batch!r} has no labels, so it cannot be backtested.")
+    lead = assessment.metric.name
+    actual = assessment.actual.intervals(lead)
     return [
         {
             "batch": batch,
-            "evaluator": name,
-            "actual": assessment.actual.value,
-            "estimate": estimate.value,
-            "lower": estimate.lower,
-            "upper": estimate.upper,
+            "evaluator": evaluator,
+            "metric": name,
+            "actual": actual[name].value,
+            "estimate": found.value,
+            "lower": found.lower,
+            "upper": found.upper,
         }
-        for name, estimate in assessment.estimates.items()
+        for evaluator, estimate in assessment.estimates.items()
+        for name, found in estimate.intervals(lead).items()
+        if found.is_defined and actual[name].is_defined
     ]
+
+
+def of_metric(records: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    if records.empty or metric.name not in set(records.metric):
+        raise AutoEvalError(
+            f"No batch has both an estimate and an actual value of {metric.title}. It is undefined "
+            f"where {metric.undefined_when}, and the published scores estimate accuracy only."
+        )
+    return records[records.metric == metric.name].drop(columns="metric")
 
 
 def with_logged_names(estimates: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -44,3 +58,9 @@ def ranking(estimates: pd.DataFrame) -> pd.DataFrame:
         coverage=("covered", "mean"),
     )
     return summary.sort_values("rmse").reset_index()
+
+
+def rankings(records: pd.DataFrame) -> pd.DataFrame:
+    """Those of every metric, one after another."""
+    by_metric = {name: ranking(own) for name, own in records.groupby("metric", sort=False)}
+    return pd.concat(by_metric, names=["metric"]).reset_index("metric")

@@ -1,6 +1,7 @@
 """What a series must log of a batch that is new, has changed, or has other labels than before."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from mlflow_autoeval.data.collection import short_digest
 from mlflow_autoeval.data.rows import Rows
 from mlflow_autoeval.errors import AutoEvalError, warn
-from mlflow_autoeval.workflows.actual import Actual
 from mlflow_autoeval.workflows.assessment import Assessment
 from mlflow_autoeval.workflows.assessor import Assessor
 from mlflow_autoeval.workflows.cuts import Cut
@@ -44,8 +44,7 @@ def updated(
         return replace(entry, lead=logged.lead, metrics=logged.metrics), assessment
     if entry.actual is None and logged.actual is not None and len(rows) > logged.rows:
         level = assessment.options[assessment.lead].confidence_level
-        known = logged.actual
-        actual = Actual.of_part(assessment.metric, known.value, known.labels, len(rows), level)
+        actual = logged.actual.in_larger_batch(assessment.chosen, len(rows), level)
         return replace(entry, actual=actual), replace(assessment, actual=actual)
     return entry, assessment
 
@@ -94,26 +93,37 @@ def _has_new_labels(entry: Entry | None, labels: np.ndarray | None, count: int) 
 
 
 def _as_logged(assessment: Assessment, entry: Entry) -> Assessment:
-    """Labels change neither a batch's estimate nor its limit, even under another regressor."""
+    """Labels change neither a batch's estimate nor its limits, even under another regressor."""
     lead = assessment.lead
     estimate = assessment.estimates[lead]
     if lead == entry.lead:
         logged = entry.estimate
-        estimate = replace(estimate, value=logged.value, lower=logged.lower, upper=logged.upper)
-    limit = assessment.limits[lead]
-    if limit.value != entry.limit:
-        limit = Limit(limit.metric, entry.limit)
+        estimate = replace(
+            estimate,
+            value=logged.value,
+            lower=logged.lower,
+            upper=logged.upper,
+            others={**estimate.others, **logged.others},
+        )
+    limits = assessment.limits[lead]
+    if _by_metric(limits) != _by_metric(entry.limits):
+        limits = entry.limits
     return replace(
         assessment,
         estimates={**assessment.estimates, lead: estimate},
-        limits={**assessment.limits, lead: limit},
+        limits={**assessment.limits, lead: limits},
     )
+
+
+def _by_metric(limits: Sequence[Limit]) -> dict[str, float]:
+    return {limit.metric.name: limit.value for limit in limits}
 
 
 def _entry(name: str, rows: Rows, assessment: Assessment, labels: np.ndarray | None) -> Entry:
     metrics: dict[str, float] = {}
     for evaluator in assessment.estimates:
         metrics |= assessment.metrics(evaluator, with_actual=False)
+    limits = assessment.limits[assessment.lead]
     return Entry(
         batch=name,
         step=0,
@@ -121,12 +131,13 @@ def _entry(name: str, rows: Rows, assessment: Assessment, labels: np.ndarray | N
         rows=len(rows),
         ends=_ends(rows),
         lead=assessment.lead,
-        limit=assessment.limits[assessment.lead].value,
+        limit=next((each.value for each in limits if each.leads), None),
+        other_limits=[(each.metric.record(), each.value) for each in limits if not each.leads],
         metrics=metrics,
         content=rows.digest(),
         actual=assessment.actual,
         labelling=None if labels is None else _labelling(labels),
-        weak_segments=[each.name[:40] for each in assessment.weak_segments()[:_NAMED_SEGMENTS]],
+        weak_segments=[each.name[:40] for each, _ in assessment.weak_segments()[:_NAMED_SEGMENTS]],
     )
 
 

@@ -1,12 +1,12 @@
-"""Pass, fail or inconclusive, from a limit, an estimate and any labels."""
+"""Pass, fail or inconclusive, from limits, an estimate and any labels."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.estimators.estimator import Estimate
 from mlflow_autoeval.options import Options
-from mlflow_autoeval.tasks.metric import Metric
+from mlflow_autoeval.tasks.metric_spec import UNDEFINED, Interval, MetricSpec
 from mlflow_autoeval.workflows.actual import Actual
 
 STATUSES = ("fail", "inconclusive", "pass")  # worst first
@@ -17,41 +17,57 @@ _ROUNDING = 1e-9  # 0.9 - 0.05 is a hair above 0.85
 class Limit:
     """The worst acceptable value of a metric. One that the user did not set has its tolerance."""
 
-    metric: Metric
+    metric: MetricSpec
     value: float
     default_tolerance: float | None = None
-
-    @classmethod
-    def of(cls, metric: Metric, reference: float, options: Options) -> "Limit":
-        limits = []
-        if options.min_accuracy is not None:
-            if metric.name != "accuracy":
-                raise AutoEvalError(f"min_accuracy cannot limit {metric.title}. Use max_drop.")
-            limits.append(options.min_accuracy)
-        if options.max_drop is not None:
-            limits.append(reference - metric.as_gain(options.max_drop))
-        if limits:
-            return cls(metric, max(limits, key=metric.as_gain))
-        tolerance = metric.tolerance(reference)
-        return cls(metric, reference - metric.as_gain(tolerance), tolerance)
+    leads: bool = True
 
     @property
     def requested(self) -> bool:
         return self.default_tolerance is None
 
-    def is_met_by(self, value: float) -> bool:
-        return self.metric.as_gain(value - self.value) >= -_ROUNDING
+    def interval_in(self, figures: Estimate | Actual | None) -> Interval:
+        if figures is None:
+            return UNDEFINED
+        if self.leads:
+            return Interval(figures.value, figures.lower, figures.upper)
+        return figures.others.get(self.metric.name, UNDEFINED)
 
-    def status(self, lower: float, upper: float) -> str:
-        met = [self.is_met_by(lower), self.is_met_by(upper)]
-        if all(met):
-            return "pass"
-        return "inconclusive" if any(met) else "fail"
+    def is_missed_by(self, value: float) -> bool:
+        return self.metric.as_gain(value - self.value) < -_ROUNDING
+
+    def status(self, interval: Interval) -> str:
+        missed = [self.is_missed_by(interval.lower), self.is_missed_by(interval.upper)]
+        if all(missed):
+            return "fail"
+        return "inconclusive" if any(missed) or not interval.is_defined else "pass"
+
+
+def limits_of(metrics: Sequence[MetricSpec], reference: float, options: Options) -> list[Limit]:
+    """Those that the options set on these metrics, or else a default on the first, which leads."""
+    lead = metrics[0]
+    named = options.named_limits
+    if options.max_drop is not None:
+        if lead.is_fraction and options.max_drop > 1:
+            raise AutoEvalError(f"max_drop must be a fraction from 0 to 1, not {options.max_drop}.")
+        by_drop = reference - lead.as_gain(lead.worsening(reference, options.max_drop))
+        named[lead.name] = max(by_drop, named.get(lead.name, by_drop), key=lead.as_gain)
+    by_name = {metric.name: metric for metric in metrics}
+    limits = [
+        Limit(by_name[name], value, leads=name == lead.name)
+        for name, value in named.items()
+        if name in by_name
+    ]
+    tolerance = lead.tolerance(reference)
+    return limits or [Limit(lead, reference - lead.as_gain(tolerance), tolerance)]
 
 
 @dataclass(frozen=True)
 class Gate:
-    """`by_labels`: the labels gave the status. `labels_disagree`: they refute the estimate."""
+    """`limit` is the one that gave the status.
+
+    `by_labels`: the labels gave it. `labels_disagree`: they refute the estimate.
+    """
 
     status: str
     limit: Limit
@@ -60,18 +76,26 @@ class Gate:
     labels_disagree: bool = False
 
 
-def judge(estimate: Estimate, limit: Limit, actual: Actual | None = None) -> Gate:
-    """Labels decide wherever they settle the matter, or show the estimate to be wrong."""
-    status = "inconclusive" if estimate.unfamiliar else limit.status(estimate.lower, estimate.upper)
-    if actual is not None:
-        disagree = actual.refutes(estimate)
-        by_labels = limit.status(actual.lower, actual.upper)
-        if by_labels != "inconclusive" or disagree:
-            alert = not limit.is_met_by(actual.value)
-            return Gate(by_labels, limit, alert, by_labels=True, labels_disagree=disagree)
-    doubtful = estimate.unfamiliar is not None and not limit.is_met_by(estimate.value)
-    return Gate(status, limit, alert=status == "fail" or doubtful)
+def judge(estimate: Estimate, limits: Iterable[Limit], actual: Actual | None = None) -> Gate:
+    """By the limit that fares worst."""
+    gates = [_judged(estimate, limit, actual) for limit in limits]
+    deciding = min(gates, key=lambda gate: (STATUSES.index(gate.status), not gate.alert))
+    return replace(deciding, alert=any(gate.alert for gate in gates))
 
 
 def worst(statuses: Iterable[str]) -> str:
     return min(statuses, key=STATUSES.index)
+
+
+def _judged(estimate: Estimate, limit: Limit, actual: Actual | None) -> Gate:
+    """Labels decide wherever they settle the matter, or show the estimate to be wrong."""
+    estimated = limit.interval_in(estimate)
+    measured = limit.interval_in(actual)
+    status = "inconclusive" if estimate.unfamiliar else limit.status(estimated)
+    disagree = measured.excludes(estimated)
+    by_labels = limit.status(measured)
+    if by_labels != "inconclusive" or disagree:
+        alert = limit.is_missed_by(measured.value)
+        return Gate(by_labels, limit, alert, by_labels=True, labels_disagree=disagree)
+    doubtful = estimate.unfamiliar is not None and limit.is_missed_by(estimated.value)
+    return Gate(status, limit, alert=status == "fail" or doubtful)

@@ -9,7 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from mlflow_autoeval.data.outputs import Labelled
+from mlflow_autoeval.tasks.metric import Metric
+from mlflow_autoeval.tasks.metric_spec import UNDEFINED, Interval
+from mlflow_autoeval.workflows.jackknife import GROUPS, jackknife_variance
+
 _UNIFORM_SHARE = 0.35  # of the labels go to rows at random, which finds confident mistakes
+_REPEATED_ROWS = 4000
+_FEWEST_COPIES = 10  # on average, so that rounding them to whole numbers does little harm
+DRAWS = 32
 
 
 @dataclass(frozen=True)
@@ -32,18 +40,27 @@ class SpotCheck:
 
 
 def choose_rows(proba_correct: np.ndarray, count: int, seed: int) -> Sample:
-    """Exactly `count` rows, more of them where the outcome is in doubt."""
-    rng = np.random.default_rng(seed)
-    count = min(count, len(proba_correct))
-    deviation = np.sqrt(proba_correct * (1 - proba_correct)) + 1e-9
-    inclusion = _capped((1 - _UNIFORM_SHARE) * deviation / deviation.mean() + _UNIFORM_SHARE, count)
-    # Systematic sampling along the sorted probabilities also spreads the rows over their range.
-    order = np.lexsort((rng.random(len(proba_correct)), proba_correct))
-    marks = np.searchsorted(np.cumsum(inclusion[order]), rng.random() + np.arange(count))
-    rows = rng.permutation(order[marks.clip(0, len(proba_correct) - 1)])
+    """For a classifier, whose accuracy `combine` then gives."""
+    deviations = np.sqrt(proba_correct * (1 - proba_correct))
+    rows, inclusion = draw_rows(deviations, proba_correct, count, seed)
     return Sample(
-        rows, proba_correct[rows], inclusion[rows], len(proba_correct), float(proba_correct.mean())
+        rows, proba_correct[rows], inclusion, len(proba_correct), float(proba_correct.mean())
     )
+
+
+def draw_rows(
+    deviations: np.ndarray, spread_over: np.ndarray, count: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Exactly `count` rows, more of them where the outcome is in doubt, and each one's chance."""
+    rng = np.random.default_rng(seed)
+    count = min(count, len(deviations))
+    doubts = deviations + 1e-9
+    inclusion = _capped((1 - _UNIFORM_SHARE) * doubts / doubts.mean() + _UNIFORM_SHARE, count)
+    # Systematic sampling along sorted values also spreads the rows over their range.
+    order = np.lexsort((rng.random(len(deviations)), spread_over))
+    marks = np.searchsorted(np.cumsum(inclusion[order]), rng.random() + np.arange(count))
+    rows = rng.permutation(order[marks.clip(0, len(deviations) - 1)])
+    return rows, inclusion[rows]
 
 
 def combine(sample: Sample, correct: np.ndarray, level: float) -> SpotCheck:
@@ -61,6 +78,47 @@ def combine(sample: Sample, correct: np.ndarray, level: float) -> SpotCheck:
     return SpotCheck(
         accuracy, max(0.0, accuracy - half_width), min(1.0, accuracy + half_width), count
     )
+
+
+def corrected(
+    metric: Metric,
+    label_free: float,
+    labelled: Labelled,
+    inclusion: np.ndarray,
+    draws: np.ndarray,
+    level: float,
+) -> Interval:
+    """Any metric: its estimate, plus how far the labels exceed what was expected of their rows.
+
+    `draws` stacks possible targets of those rows. A metric takes no weights, so rows are repeated.
+    """
+    if (inclusion == 1).all():
+        value = metric(labelled.targets, labelled.outputs)
+        return Interval(value, value, value)
+    weights = 1 / inclusion
+    scale = max(_REPEATED_ROWS / weights.sum(), _FEWEST_COPIES / weights.mean())
+    rows = np.repeat(np.arange(len(labelled)), np.maximum(np.rint(scale * weights), 1).astype(int))
+    repeated = labelled.take(rows)
+    expected = draws[np.arange(len(rows)) % len(draws), rows]
+
+    def estimate(kept: np.ndarray, targets: np.ndarray = repeated.targets) -> float:
+        outputs = repeated.outputs.take(kept[rows])
+        by_labels = metric(targets[kept[rows]], outputs)
+        if np.isnan(label_free):
+            return by_labels
+        return label_free + by_labels - metric(expected[kept[rows]], outputs)
+
+    everything = np.ones(len(labelled), bool)
+    value = estimate(everything)
+    if np.isnan(value):
+        return UNDEFINED
+    observed = jackknife_variance(estimate, len(labelled))
+    # With few mistakes in the sample, its own spread is too small; the expected one is a floor.
+    by_draws = np.array([estimate(everything, each[rows]) for each in draws])
+    variance = max(observed, np.mean(np.nan_to_num(by_draws - label_free) ** 2))
+    unseen = np.average(1 - inclusion, weights=weights**2)
+    margin = stdtrit(min(len(labelled), GROUPS) - 1, 0.5 + level / 2) * np.sqrt(variance * unseen)
+    return metric.around(value, -margin, margin)
 
 
 def _capped(weights: np.ndarray, total: int) -> np.ndarray:

@@ -6,7 +6,7 @@ of them, so that it fits the very formulas that run here.
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import expit, ndtri, softmax
 
 from mlflow_autoeval.estimators.dal import settings
-from mlflow_autoeval.estimators.dal.drift import HALF_NEW
+from mlflow_autoeval.estimators.dal.drift import HALF_NEW, remote_share
 from mlflow_autoeval.estimators.intervals import accuracy_interval
 
 Facts = dict[str, Any]
@@ -46,16 +46,27 @@ class Judgement:
 @dataclass(frozen=True)
 class Calibration:
     """`trust` gives each opinion's log-odds against the ensemble, and `unknown` those of far rows
-    being of no known class. `below` and `above` turn each doubt into a standard deviation.
+    being of no known class. `below` and `above` turn each doubt into a standard deviation, and
+    `tilt` turns those into one of the balance between the classes.
     """
 
     trust: Mapping[str, Coefficients]
     below: Coefficients = field(default_factory=dict)
     above: Coefficients = field(default_factory=dict)
     unknown: Coefficients = field(default_factory=dict)
+    tilt: float = 0
+    trusts_near_rows: bool = False  # to be as well calibrated as they were in the reference
+    added: Coefficients = field(default_factory=dict)  # of a regression: each sign's factor
 
     def weights(self, facts: Facts) -> dict[str, Any]:
         """An opinion that the regressor lacks has none."""
+        weights = self._weights_under_shift(facts)
+        if not self.trusts_near_rows:
+            return weights
+        remote = remote_share(facts["remoteness"])
+        return {name: remote * each for name, each in weights.items()} | {"confidence": 1 - remote}
+
+    def _weights_under_shift(self, facts: Facts) -> dict[str, Any]:
         log_odds = {name: linear(cues, facts) for name, cues in self.trust.items() if name in facts}
         if "probe" in log_odds:  # its gain multiplies its noise
             log_odds["probe"] -= 2 * np.log(np.maximum(facts["probe gain"], 1))
@@ -78,12 +89,22 @@ class Calibration:
         value = self.value(facts)
         gaps = [weight * (facts[name] - value) ** 2 for name, weight in self.weights(facts).items()]
         room = np.sqrt(value * (1 - value))
+        under_shift = sum(w * facts[name] for name, w in self._weights_under_shift(facts).items())
         return facts | {
+            "unheeded": facts["drift"] * np.abs(under_shift - value),
             "disagreement": np.sqrt(sum(gaps)),
             "drift squared": facts["drift"] ** 2,
             "change": np.abs(facts["reference"] - value),
             "room on a new source": room * facts.get("new source", 0),
         }
+
+    def deviations(self, doubts: Facts) -> tuple[float, float]:
+        """Below and above. Doubts add in quadrature."""
+        below, above = (
+            float(np.linalg.norm([factor * doubts[name] for name, factor in side.items()]))
+            for side in (self.below, self.above)
+        )
+        return below, above
 
     def judge(self, facts: Facts, near_facts: Facts | None, level: float) -> Judgement:
         """Far rows are read in the likelier way. The interval spans any way that is plausible."""
@@ -102,10 +123,7 @@ class Calibration:
     def _as_known(self, facts: Facts, level: float) -> Judgement:
         value = float(self.value(facts))
         doubts = self.doubts(facts)
-        below, above = (
-            float(np.linalg.norm([factor * doubts[name] for name, factor in side.items()]))
-            for side in (self.below, self.above)
-        )
+        below, above = self.deviations(doubts)
         variance = self.sampling_variance(facts)
         lower, upper = accuracy_interval(value, variance, facts["rows"], level, (below, above))
         if facts["drift"] > HALF_NEW:
@@ -136,10 +154,16 @@ def cue(name: str, facts: Facts) -> Any:
     return _CUES[name](facts) if name in _CUES else facts[name]
 
 
-def calibration_for(kind: str, *, with_encoder: bool) -> Calibration:
+def calibration_for(kind: str, *, with_encoder: bool = False) -> Calibration:
     cases = _shipped()
     # A kind that nothing was fitted for gets the tables', whose bounds are the widest.
     return cases[ENCODER_CASE] if with_encoder else cases.get(kind, cases["table"])
+
+
+def regression_calibration(kind: str) -> Calibration:
+    """Another kind of input gets the tables' bounds, but not their factors."""
+    cases = _shipped()
+    return cases.get(f"regression, {kind}") or replace(cases["regression, table"], added={})
 
 
 @cache

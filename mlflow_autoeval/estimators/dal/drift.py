@@ -1,10 +1,11 @@
 """How far a batch's inputs have moved from the reference's."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from mlflow_autoeval.data.outputs import DESCRIPTOR, FEATURES, Outputs
+from mlflow_autoeval.data.outputs import DESCRIPTOR, FEATURES, LABEL_LOGITS, LOG_PROBS, Outputs
 from mlflow_autoeval.estimators.dal import settings
 
 HALF_NEW = 0.5  # the `newness` from which inputs count as having moved
@@ -40,7 +41,18 @@ def newness(squared_offset: float) -> float:
     return squared_offset / (squared_offset + settings.HALF_NEW_OFFSET**2)
 
 
+def remote_share(remoteness: Any) -> Any:
+    """From 0 for rows such as the reference has, towards 1."""
+    return remoteness**2 / (remoteness**2 + settings.HALF_REMOTE**2)
+
+
+def weight_of_a_fault(squared_gaps: np.ndarray) -> float:
+    """From about 1 where many columns move, as with a new population, to 10 where one does."""
+    moved = squared_gaps.clip(0)
+    return float(1 / (1.1 - moved.max() / (moved.sum() + 1e-9)))
+
+
 def _described(outputs: Outputs) -> np.ndarray:
     """The rows as seen without the model, where there is such a view."""
-    view = next((view for view in (DESCRIPTOR, FEATURES) if view in outputs), None)
-    return outputs.log_probs if view is None else outputs.arrays[view]
+    views = (DESCRIPTOR, FEATURES, LOG_PROBS, LABEL_LOGITS)
+    return outputs.arrays[next(view for view in views if view in outputs)]

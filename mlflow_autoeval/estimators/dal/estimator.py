@@ -29,12 +29,7 @@ class Dal(Estimator):
     def fit(cls, data: FitData, without: Collection[str] = ()) -> Self:
         """On most of the meta-sets; the others measure it. `without` is for the ablation."""
         meta_sets = data.measured.meta_sets
-        folds = training.fold_numbers(data)
-        # The paper's recipe draws from the whole reference, and a fold must not judge its own rows.
-        sets = [
-            each.take(np.flatnonzero(folds[drawn.rows] == drawn.fold)[: settings.MOST_GROUP_ROWS])
-            for each, drawn in zip(data.measured.sets, meta_sets, strict=True)
-        ]
+        sets = training.own_fold_sets(data)
         trained, tested = _split(np.flatnonzero([len(each) for each in sets]))
         state = training.train(
             data, [meta_sets[i] for i in trained], [sets[i] for i in trained], without
@@ -44,7 +39,7 @@ class Dal(Estimator):
             by_other_fold = replace(state, folds=(state.folds[1 - meta_sets[number].fold],))
             outputs = sets[number].outputs
             facts = gather(by_other_fold, outputs, outputs, None).facts
-            return calibration_for(data.modality.format.kind, with_encoder=False).value(facts)
+            return calibration_for(data.modality.format.kind).value(facts)
 
         estimates = np.array([unseen_estimate(number) for number in tested])
         truths = np.array([is_correct(sets[number]).mean() for number in tested])

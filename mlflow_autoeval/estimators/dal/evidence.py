@@ -8,7 +8,7 @@ import numpy as np
 from mlflow_autoeval.data.outputs import Outputs
 from mlflow_autoeval.estimators.dal.calibration import Facts
 from mlflow_autoeval.estimators.dal.class_mix import under_own_mix
-from mlflow_autoeval.estimators.dal.drift import newness
+from mlflow_autoeval.estimators.dal.drift import newness, weight_of_a_fault
 from mlflow_autoeval.estimators.dal.ensemble import members_proba
 from mlflow_autoeval.estimators.dal.extension import extend_to_batch
 from mlflow_autoeval.estimators.dal.novelty import Novelty
@@ -18,13 +18,14 @@ from mlflow_autoeval.estimators.dal.signals import Signals, group_signals
 from mlflow_autoeval.estimators.dal.state import DalState
 from mlflow_autoeval.estimators.intervals import beyond_noise
 from mlflow_autoeval.estimators.row_statistics import mean_copies
+from mlflow_autoeval.tasks.classification.counts import log_odds
 
 
 @dataclass(frozen=True)
 class Evidence:
     """`proba_correct` has each opinion's chances. The ensemble's cover every row, and the others'
-    the first rows, as `class_proba` does. `far` marks those of them that may be of no known class,
-    and `near_facts` are the rest's.
+    may cover only the first, as `class_proba` does. `far` marks those of them that may be of no
+    known class, and `near_facts` are the rest's.
     """
 
     facts: Facts
@@ -98,12 +99,24 @@ def _of_known_rows(
         "rows": len(outputs) / max(copies, 1),
         "extension variance": extension_variance,
         "reference error": reference.variance**0.5,
+        "reference rows": reference.rows,
         "meta-set error": local_variance**0.5,
         "member spread": members.mean(axis=0).std(),
         "drift": drift,
+        "mean confidence": proba_correct["confidence"].mean(),
         "mix change": np.linalg.norm(opinions[0]["model"].mean(axis=0) - state.folds[0].prior),
         "novelty": novelty.score,
     }
+    facts["remoteness"] = drift
+    if reference.columns is not None and reference.coverage is not None:
+        remoteness = reference.coverage.remoteness(reference.columns.points(sample))
+        facts["remoteness"] = remoteness * weight_of_a_fault(squared_gaps)
+    if reference.second_class is not None:
+        second = reference.second_class(log_odds(outputs)).astype(np.float32)
+        proba_correct["confidence"] = np.where(outputs.predictions == 1, second, 1 - second)
+        facts["confidence"] = proba_correct["confidence"].mean(dtype=float)
+    else:  # its rows are a sample, and the ensemble knows how that differs from the rest
+        facts["confidence"] += ensemble.mean() - ensemble[: len(sample)].mean()
     if probed := _probed(state, sample, embeddings):
         seen = sample.take(slice(len(probed[0][1])))
         probe_facts, class_proba["probe"] = _probes_opinion(probed, seen.predictions)
@@ -132,7 +145,7 @@ def _probed(
     if state.encoder is not None and embeddings is not None:
         return [(state.encoder.probe, embeddings)]
     return [
-        (fold.probe, fold.features.projection.transform(sample))
+        (fold.probe, fold.features.projection.transform(sample.features))
         for fold in state.folds
         if fold.probe is not None and fold.features is not None
     ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlflow_autoeval.data.outputs import Outputs
+from mlflow_autoeval.data.outputs import SAMPLED_VIEWS, Outputs
 from mlflow_autoeval.data.rows import InputFormat
 from mlflow_autoeval.estimators.buckets import bucket_shares
 from mlflow_autoeval.estimators.dal import settings
@@ -10,11 +10,11 @@ from mlflow_autoeval.estimators.dal.calibration import Judgement, calibration_fo
 from mlflow_autoeval.estimators.dal.drift import HALF_NEW
 from mlflow_autoeval.estimators.dal.evidence import Evidence, gather
 from mlflow_autoeval.estimators.dal.novelty import Novelty
+from mlflow_autoeval.estimators.dal.row_chances import distribution_of, doubt_in
 from mlflow_autoeval.estimators.dal.state import DalState, ReferenceSummary
 from mlflow_autoeval.estimators.estimator import Estimate
 from mlflow_autoeval.estimators.row_statistics import confidence, feature_summary
 from mlflow_autoeval.pipeline.passes import Observed
-from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
 from mlflow_autoeval.tasks.classification.task import Classification
 from mlflow_autoeval.tasks.distribution import ReportSection
 from mlflow_autoeval.tasks.task import Task
@@ -33,14 +33,14 @@ def estimate(state: DalState, batch: Observed, task: Task, level: float) -> Esti
     facts = evidence.facts
     calibration = calibration_for(batch.rows.format.kind, with_encoder=evidence.has_encoder)
     judgement = calibration.judge(facts, evidence.near_facts, level)
-    distribution = _distribution(evidence, judgement, outputs, task)
+    doubt = doubt_in(evidence, judgement, calibration, level)
+    distribution = distribution_of(evidence, judgement, outputs, task, doubt)
     confidences = confidence(outputs)
     statistics = _bucket_shifts(state.reference, outputs, confidences)
     if evidence.has_encoder:
         statistics["estimated_unknown_share"] = distribution.unknown_share
     novelty = evidence.novelty
     is_extrapolating = novelty.score > settings.EXTRAPOLATING
-    position = float(evidence.proba_correct["confidence"].mean())
     return Estimate(
         judgement.value,
         judgement.lower,
@@ -50,46 +50,12 @@ def estimate(state: DalState, batch: Observed, task: Task, level: float) -> Esti
         distribution=distribution,
         looks_like=state.resemblance.looks_like(_sample_of(batch)),
         remarks=_remarks(evidence, judgement, batch.rows.format),
-        report_section=_report_section(state, confidences, novelty, position),
+        report_section=_report_section(state, confidences, novelty, facts["mean confidence"]),
     )
 
 
 def _sample_of(batch: Observed) -> Outputs:
-    return batch.sample or batch.outputs.take(slice(settings.SAMPLE_ROWS))
-
-
-def _distribution(
-    evidence: Evidence, judgement: Judgement, outputs: Outputs, task: Classification
-) -> ClassDistribution:
-    """The ensemble's rows, with the probe's say on those that it saw, scaled to the estimate."""
-    proba_correct = evidence.proba_correct["ensemble"].astype(np.float32)
-    class_proba = evidence.class_proba["ensemble"].copy()
-    unknown_share = judgement.unknown_share
-    known = np.ones(len(outputs), bool)
-    if unknown_share and evidence.far is not None:
-        known[: len(evidence.far)] = ~evidence.far
-    if (seen := evidence.class_proba.get("probe")) is not None:
-        weight = judgement.weights["probe"]
-        rows = slice(len(seen))
-        classes = len(task.classes)
-        proba_correct[rows] += weight * (evidence.proba_correct["probe"] - proba_correct[rows])
-        class_proba[rows] += weight * (seen[:, :classes] - class_proba[rows])
-        # The probe has a further class where the reference had rows of none.
-        unknown_share += float(seen[known[rows], classes:].sum() / len(seen))
-    proba_correct[~known] = 0
-    if known.any():
-        proba_correct[known] = _with_mean(proba_correct[known], judgement.value / known.mean())
-    unknown_share = min(unknown_share, 1 - judgement.value)
-    return ClassDistribution.of(
-        task.classes, outputs.predictions, proba_correct, class_proba, unknown_share
-    )
-
-
-def _with_mean(chances: np.ndarray, mean: float) -> np.ndarray:
-    present = chances.mean(dtype=float)
-    if mean < present:
-        return chances * np.float32(mean / present)
-    return 1 - (1 - chances) * np.float32((1 - mean) / max(1 - present, 1e-12))
+    return batch.sample_with(SAMPLED_VIEWS, settings.SAMPLE_ROWS)
 
 
 def _remarks(evidence: Evidence, judgement: Judgement, input_format: InputFormat) -> list[str]:

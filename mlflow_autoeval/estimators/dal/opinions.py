@@ -71,7 +71,7 @@ class Fold:
         probe = None
         if features is not None and auxiliary is None:
             sample = all_rows.take(slice(max(settings.SAMPLE_ROWS, 5 * classes)))
-            points = features.projection.transform(sample.outputs)
+            points = features.projection.transform(sample.outputs.features)
             probe = Probe.fit(points, sample, is_correct(all_rows).mean())
         prior = (counts / counts.sum()).astype(np.float32)
         return cls(temperature, prior, buckets, features, auxiliary, probe)
@@ -83,7 +83,7 @@ class Fold:
         """Those that do not depend on the rest of the batch, as far as the outputs allow."""
         opinions = {"model": self._calibrated(outputs.log_probs)}
         if self.features is not None and self.features.head is not None:
-            directions = self.features.projection.directions(outputs)
+            directions = self.features.projection.directions(outputs.features)
             opinions["head"] = self.features.head.predict_proba(directions)[0]
         if REALIGNED in outputs:
             opinions["realigned"] = self._calibrated(outputs.arrays[REALIGNED])

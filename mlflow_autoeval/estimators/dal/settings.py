@@ -37,4 +37,5 @@ STUDENT = Architecture(hidden=8, steps=300, decay=0.1)  # carries a sample over 
 
 # A batch counts as half new once its mean has moved by this share of a row's typical distance.
 HALF_NEW_OFFSET = 0.2
+HALF_REMOTE = 0.1  # in the logarithm of its rows' distances from the reference's cells
 EXTRAPOLATING = 1.5  # the novelty above which a batch is unlike every meta-set

@@ -92,7 +92,7 @@ def group_signals(fold: Fold, outputs: Outputs, opinions: Opinions) -> Signals:
 
 
 def _neighbour_signals(space: FeatureSpace, outputs: Outputs) -> tuple[Columns, dict[str, float]]:
-    points = space.projection.transform(outputs)
+    points = space.projection.transform(outputs.features)
     recentred = points - points.mean(axis=0)
     # One search, since scikit-learn's checks cost more than a small one does.
     found = space.votes(np.vstack([points, recentred]), np.tile(outputs.predictions, 2))

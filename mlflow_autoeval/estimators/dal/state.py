@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlflow_autoeval.estimators.buckets import Buckets
+from mlflow_autoeval.estimators.cells import Coverage
 from mlflow_autoeval.estimators.dal.drift import InputSummary
 from mlflow_autoeval.estimators.dal.far_rows import FarRowDetector
 from mlflow_autoeval.estimators.dal.network import Network
@@ -12,6 +13,8 @@ from mlflow_autoeval.estimators.dal.novelty import NoveltyDetector
 from mlflow_autoeval.estimators.dal.opinions import Fold
 from mlflow_autoeval.estimators.dal.probe import Probe
 from mlflow_autoeval.estimators.dal.resemblance import Resemblance
+from mlflow_autoeval.estimators.isotonic import Isotonic
+from mlflow_autoeval.estimators.projection import InputSpace
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,14 @@ class ReferenceSummary:
     inputs: InputSummary
     confidence_buckets: Buckets
     feature_buckets: Buckets | None = None
+    second_class: Isotonic | None = None  # of two: its chance, by the model's log-odds
+    columns: InputSpace | None = None  # of a table, with where they have been seen
+    coverage: Coverage | None = None
+
+    @property
+    def rows(self) -> float:
+        """About, from the variance."""
+        return max(self.accuracy * (1 - self.accuracy), self.variance**0.5) / self.variance
 
 
 @dataclass(frozen=True)

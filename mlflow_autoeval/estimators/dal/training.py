@@ -6,6 +6,7 @@ import numpy as np
 
 from mlflow_autoeval.data.outputs import FEATURES, KEYS, Labelled
 from mlflow_autoeval.estimators.buckets import Buckets
+from mlflow_autoeval.estimators.cells import Coverage
 from mlflow_autoeval.estimators.dal import settings
 from mlflow_autoeval.estimators.dal.drift import InputSummary
 from mlflow_autoeval.estimators.dal.ensemble import (
@@ -32,6 +33,8 @@ from mlflow_autoeval.estimators.dal.state import (
     TrainingSets,
 )
 from mlflow_autoeval.estimators.estimator import FitData
+from mlflow_autoeval.estimators.isotonic import Isotonic
+from mlflow_autoeval.estimators.projection import InputSpace
 from mlflow_autoeval.estimators.row_statistics import (
     confidence,
     feature_summary,
@@ -40,6 +43,9 @@ from mlflow_autoeval.estimators.row_statistics import (
 )
 from mlflow_autoeval.pipeline.meta_set import MetaSet
 from mlflow_autoeval.pipeline.recipes import reference_folds, stratum_weights
+from mlflow_autoeval.tasks.classification.counts import log_odds
+
+_JEFFREYS_ROWS = 0.5
 
 
 def train(
@@ -87,6 +93,15 @@ def fold_numbers(data: FitData) -> np.ndarray:
     return reference_folds(data.task.strata(data.measured.reference.targets))
 
 
+def own_fold_sets(data: FitData) -> list[Labelled]:
+    """The paper's recipe draws from the whole reference, and a fold must not judge its own rows."""
+    folds = fold_numbers(data)
+    return [
+        each.take(np.flatnonzero(folds[drawn.rows] == drawn.fold)[: settings.MOST_GROUP_ROWS])
+        for each, drawn in zip(data.measured.sets, data.measured.meta_sets, strict=True)
+    ]
+
+
 def _fold_rows(data: FitData, fold: int) -> Labelled:
     rows = np.flatnonzero(fold_numbers(data) == fold)
     return data.measured.reference.take(rows[: settings.MOST_FOLD_ROWS])
@@ -132,6 +147,13 @@ def _summary(data: FitData, folds: Sequence[Fold], shortfalls: np.ndarray) -> Re
     if FEATURES in outputs:
         feature_buckets = Buckets.fit(feature_summary(outputs), data.options)
     confidences = [outputs.map_chunks(fold.calibrated_confidence).mean() for fold in folds]
+    second_class = None
+    if outputs.log_probs.shape[1] == 2:
+        second_class = _second_class(data.measured.reference)
+    columns = None
+    if folds[0].probe is not None:
+        columns = InputSpace.fit(outputs, data.task.score_view)
+    seen = outputs.take(slice(2 * settings.MOST_FOLD_ROWS))
     return ReferenceSummary(
         accuracy=float(correct.mean()),
         variance=smoothed * (1 - smoothed) / len(correct),
@@ -141,7 +163,16 @@ def _summary(data: FitData, folds: Sequence[Fold], shortfalls: np.ndarray) -> Re
         inputs=InputSummary.fit(outputs),
         confidence_buckets=Buckets.fit(confidence(outputs), data.options),
         feature_buckets=feature_buckets,
+        second_class=second_class,
+        columns=columns,
+        coverage=Coverage.fit(columns.points(seen)) if columns else None,
     )
+
+
+def _second_class(reference: Labelled) -> Isotonic:
+    """A row of no class is wrong either way, so it counts for the class that was not predicted."""
+    is_second = is_correct(reference) == (reference.outputs.predictions == 1)
+    return Isotonic.fit(log_odds(reference.outputs), is_second, _JEFFREYS_ROWS)
 
 
 def _encoder_state(data: FitData) -> EncoderState | None:

@@ -44,6 +44,7 @@ class ScoredSets:
 class PublishedMethod(Estimator):
     """A subclass gives a `score`. `is_row_mean` marks one that the number of rows does not bias."""
 
+    gives_distribution: ClassVar[bool] = False
     needs: ClassVar[frozenset[str]] = frozenset({LOG_PROBS})
     is_row_mean: ClassVar[bool] = False
 

@@ -97,7 +97,8 @@ class NetworkRunner(ImageRunner):
         if REALIGNED in self.views:
             inputs = self._inputs(self.load(batch))
             statistics = realignment.channel_statistics(self.network, inputs)
-        return Setup(task, not exact and self.network.gains_from_reduced_precision(), statistics)
+        may_reduce = task.allows_reduced_precision and not exact
+        return Setup(task, may_reduce and self.network.gains_from_reduced_precision(), statistics)
 
     def model_views(
         self, inputs: Tensor, setup: Setup, views: frozenset[str]

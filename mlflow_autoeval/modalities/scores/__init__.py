@@ -1,1 +1,1 @@
-"""Logged class scores, with no model to run."""
+"""Logged predictions, with no model to run."""

@@ -1,4 +1,4 @@
-"""Logged class scores as a kind of input."""
+"""Logged predictions as a kind of input."""
 
 from collections.abc import Mapping
 

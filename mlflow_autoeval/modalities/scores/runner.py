@@ -1,21 +1,32 @@
 """In place of a model: the rows are its scores, and perhaps its decisions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from mlflow_autoeval.data.outputs import LOG_PROBS, PREDICTIONS, Outputs, RawOutputs
+from mlflow_autoeval.data.outputs import Outputs, RawOutputs
 from mlflow_autoeval.modalities.runner import Runner, Setup
 from mlflow_autoeval.modalities.scores.format import ScoreFormat
-from mlflow_autoeval.tasks.classification.task import Classification
+from mlflow_autoeval.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class LoggedRows:
-    """Shifts change `log_probs`, and leave what was logged as it is."""
+    """Shifts set `changed`, and leave what was logged as it is."""
 
-    log_probs: np.ndarray
+    task: Task
     logged: Outputs
+    changed: np.ndarray | None = None
+
+    @property
+    def evidence(self) -> np.ndarray:
+        return self.task.evidence(self.logged) if self.changed is None else self.changed
+
+    @property
+    def outputs(self) -> Outputs:
+        if self.changed is None:
+            return self.logged
+        return self.task.with_evidence(self.logged, self.changed)
 
 
 class ScoreRunner(Runner):
@@ -26,27 +37,9 @@ class ScoreRunner(Runner):
         return [RawOutputs(scores, len(batch), decided)]
 
     def load(self, batch: np.ndarray, setup: Setup) -> LoggedRows:
-        task = setup.task
-        assert isinstance(task, Classification) and task.reading
-        scores, decided = self.format.split(batch)
-        task.reading.check_scale(scores)
-        logged = task.read_outputs([RawOutputs(scores, len(batch))])
-        if decided is not None:  # the task's rule only imitates these
-            logged.arrays[PREDICTIONS] = decided
-        return LoggedRows(logged.log_probs, logged)
+        return LoggedRows(setup.task, setup.task.read_logged(*self.raw_outputs(batch)))
 
     def model_views(
         self, inputs: LoggedRows, setup: Setup, views: frozenset[str]
     ) -> dict[str, np.ndarray]:
-        if inputs.log_probs is inputs.logged.log_probs:
-            return inputs.logged.arrays
-        task = setup.task
-        assert isinstance(task, Classification) and task.reading
-        as_logits = replace(task.reading, scale="logits", columns=inputs.log_probs.shape[1])
-        # A row keeps its decision until a shift carries its scores over to another class.
-        before = task.rule.by_scores(inputs.logged.log_probs)
-        after = task.rule.by_scores(inputs.log_probs)
-        return inputs.logged.arrays | {
-            LOG_PROBS: as_logits.log_probabilities(inputs.log_probs),
-            PREDICTIONS: np.where(after == before, inputs.logged.predictions, after),
-        }
+        return inputs.outputs.arrays

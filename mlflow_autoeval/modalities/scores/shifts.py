@@ -1,4 +1,4 @@
-"""With no model to run, shifts act on log-probabilities, as damaged inputs would."""
+"""With no model to run, shifts act on the logged scores, as damaged inputs would."""
 
 from dataclasses import replace
 
@@ -8,23 +8,19 @@ from mlflow_autoeval.modalities.scores.runner import LoggedRows
 from mlflow_autoeval.modalities.shift import Draw, keeping_targets
 
 
-def _centred(log_probs: np.ndarray) -> np.ndarray:
-    return log_probs - log_probs.mean(axis=1, keepdims=True)
-
-
 def fading(rows: LoggedRows, severity: float, draw: Draw) -> LoggedRows:
     """The evidence weakens, and noise takes some or all of its place."""
-    logits = _centred(rows.log_probs)
+    evidence = rows.evidence
     kept = 1 - severity
-    noise = draw.per_row.normal(0, logits.std(), logits.shape)
-    faded = kept * logits + np.sqrt(1 - kept**2) * draw.per_set.uniform(0.2, 0.8) * noise
-    return replace(rows, log_probs=faded)
+    noise = draw.per_row.normal(0, evidence.std(), evidence.shape)
+    faded = kept * evidence + np.sqrt(1 - kept**2) * draw.per_set.uniform(0.2, 0.8) * noise
+    return replace(rows, changed=faded)
 
 
 def class_bias(rows: LoggedRows, severity: float, draw: Draw) -> LoggedRows:
-    logits = _centred(rows.log_probs)
-    bias = draw.per_set.normal(0, 2 * severity * logits.std(), logits.shape[1])
-    return replace(rows, log_probs=logits + bias)
+    evidence = rows.evidence
+    bias = draw.per_set.normal(0, 2 * severity * evidence.std(), evidence.shape[1])
+    return replace(rows, changed=evidence + bias)
 
 
 SHIFTS = {change.__name__: keeping_targets(change) for change in (fading, class_bias)}

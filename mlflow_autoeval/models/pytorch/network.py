@@ -161,7 +161,7 @@ class TorchNetwork:
         if not isinstance(scores, Tensor) or scores.shape[:1] != batch.shape[:1]:
             found = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
             raise AutoEvalError(
-                f"The model is no classifier: for {len(batch)} rows it gives {found}."
+                f"The model is no classifier or regressor: for {len(batch)} rows it gives {found}."
             )
         return scores, None, rotation
 

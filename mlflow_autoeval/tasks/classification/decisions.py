@@ -10,7 +10,7 @@ from mlflow_autoeval.data.names import label_name
 from mlflow_autoeval.errors import AutoEvalError, listing
 from mlflow_autoeval.tasks.classification.scores import ScoreReading
 
-_TIE = 4e-6  # a single-precision 0.7 is below 0.7, yet reaches a threshold of 0.7
+TIE = 4e-6  # a single-precision 0.7 is below 0.7, yet reaches a threshold of 0.7
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class DecisionRule:
                 f"threshold and pos_label apply to two classes; the model has {len(classes)}."
             )
         positive = 1 if pos_label is None else positive_class(pos_label, classes)
-        cut = None if threshold is None else _log_odds_of(threshold, reading, gives_margins)
+        cut = None if threshold is None else log_odds_of(threshold, reading.scale, gives_margins)
         return cls(positive, cut)
 
     def by_scores(self, log_probs: np.ndarray) -> np.ndarray:
         if self.cut is None:
             return log_probs.argmax(axis=1)
-        return np.where(self.margins(log_probs) >= -_TIE, self.positive, 1 - self.positive)
+        return np.where(self.margins(log_probs) >= -TIE, self.positive, 1 - self.positive)
 
     def margins(self, log_probs: np.ndarray) -> np.ndarray:
         """How far each row is from another decision. It is negative below a cut."""
@@ -70,14 +70,14 @@ def positive_class(pos_label: str, classes: Sequence[str]) -> int:
     return list(classes).index(label_name(pos_label))
 
 
-def _log_odds_of(threshold: float, reading: ScoreReading, gives_margins: bool) -> float:
+def log_odds_of(threshold: float, scale: str, gives_margins: bool) -> float:
     """A threshold is in the scores' own scale, but for logits, which users turn into chances."""
-    if reading.scale == "logits":
+    if scale == "logits":
         return threshold if gives_margins or not 0 < threshold < 1 else float(logit(threshold))
-    lowest, whole = (1, 100) if reading.scale == "percentages" else (0, 1)
+    lowest, whole = (1, 100) if scale == "percentages" else (0, 1)
     if not lowest < threshold < whole:
         raise AutoEvalError(
-            f"The scores are {reading.scale}, so threshold must be between {lowest} and {whole}, "
+            f"The scores are {scale}, so threshold must be between {lowest} and {whole}, "
             f"not {threshold:g}."
         )
     return float(logit(threshold / whole))

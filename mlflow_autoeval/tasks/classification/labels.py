@@ -62,6 +62,8 @@ def class_indices(labels: Any, classes: Sequence[str], *, partial: bool = False)
 
 def _one_for_each_row(labels: np.ndarray) -> np.ndarray:
     """One-hot rows become class numbers, and rows with several labels are refused."""
+    if labels.dtype.names:
+        labels = pd.DataFrame(labels).apply(pd.to_numeric, errors="coerce").to_numpy()
     nested = list | tuple | set | np.ndarray
     first = next((label for label in labels if label is not None), None)
     if labels.dtype == object and labels.ndim == 1 and isinstance(first, nested):
@@ -78,6 +80,14 @@ def _one_for_each_row(labels: np.ndarray) -> np.ndarray:
     if not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()):
         raise AutoEvalError(MULTILABEL.format(sign="The labels have several columns, not one-hot"))
     return labels.argmax(axis=1)
+
+
+def typed_classes(classes: Sequence[str]) -> np.ndarray:
+    """As numbers or booleans, where that is what all the names stand for."""
+    if set(classes) == {"False", "True"}:
+        return np.array(classes) == "True"
+    are_numbers = all(_WHOLE_NUMBER.fullmatch(name) and str(int(name)) == name for name in classes)
+    return np.array(list(map(int, classes)) if are_numbers else classes)
 
 
 def checked_classes(classes: Any, outputs: int) -> list[str]:
@@ -137,6 +147,6 @@ def _possible_orders(distinct: list[str], outputs: int) -> dict[str, list[str]]:
         raise AutoEvalError(
             f"The labels have {len(distinct)} values ({listing(distinct)}) but the model has "
             f"{outputs} outputs. If it is a classifier, pass classes=, the class names in the "
-            "order of its outputs."
+            "order of its outputs. If it is not, pass task=."
         )
     return orders

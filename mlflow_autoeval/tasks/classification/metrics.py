@@ -1,25 +1,21 @@
-"""The metrics of a classifier."""
+"""The metrics of a classifier. Those on `Counts` serve for multilabel models too."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaincinv
 
-from mlflow_autoeval.data.outputs import Outputs
-from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
-from mlflow_autoeval.tasks.distribution import TargetDistribution
-from mlflow_autoeval.tasks.metric import Metric
+from mlflow_autoeval.tasks.classification.counts import Counts, Ranking
+from mlflow_autoeval.tasks.metric import TalliedMetric, mean_of_defined, ratio
 
 
-class Accuracy(Metric):
+class Accuracy(TalliedMetric):
     name = "accuracy"
     title = "accuracy"
+    kind = Counts
 
-    def __call__(self, targets: np.ndarray, outputs: Outputs) -> float:
-        return float(np.mean(outputs.predictions == targets))
-
-    def expected(self, distribution: TargetDistribution, outputs: Outputs) -> float:
-        if not isinstance(distribution, ClassDistribution):
-            return super().expected(distribution, outputs)
-        return float(distribution.proba_correct.mean(dtype=float))
+    def of(self, tally: Counts) -> np.ndarray:
+        return tally.correct / tally.rows
 
     def batch_bounds(
         self, value: float, labelled: int, rows: int, level: float, selection_gap: float
@@ -31,31 +27,98 @@ class Accuracy(Metric):
         tail = (1 - level) / 2
         lower = betaincinv(hits, misses + 1, tail) if hits else 0.0
         upper = betaincinv(hits + 1, misses, 1 - tail) if misses else 1.0
-        bias = selection_gap * (rows - labelled) / rows
         correct = round(value * labelled)
         possible = (correct / rows, (correct + rows - labelled) / rows)
-        lower, upper = np.clip([lower + min(bias, 0), upper + max(bias, 0)], *possible)
+        moved = [lower + min(selection_gap, 0), upper + max(selection_gap, 0)]
+        lower, upper = np.clip(moved, *possible)
         return float(lower), float(upper)
 
 
-class MacroF1(Metric):
+class MacroF1(TalliedMetric):
     """Over the classes that are true of some row, or predicted for one."""
 
     name = "macro_f1"
     title = "macro F1"
+    undefined_when = "no row has a label or was given one"
+    kind = Counts
 
-    def __call__(self, targets: np.ndarray, outputs: Outputs) -> float:
-        from sklearn.metrics import f1_score
+    def of(self, tally: Counts) -> np.ndarray:
+        return mean_of_defined(tally.f1)
 
-        classes = np.arange(outputs.log_probs.shape[1])
-        return float(
-            f1_score(
-                targets, outputs.predictions, labels=classes, average="macro", zero_division=np.nan
-            )
-        )
 
-    def expected(self, distribution: TargetDistribution, outputs: Outputs) -> float:
-        """That of the expected confusion matrix, which needs no draws."""
-        if not isinstance(distribution, ClassDistribution):
-            return super().expected(distribution, outputs)
-        return float(np.nan_to_num(distribution.per_class().f1.mean()))
+class BalancedAccuracy(TalliedMetric):
+    """Over the classes that are true of some row."""
+
+    name = "balanced_accuracy"
+    title = "balanced accuracy"
+    undefined_when = "no row is of the model's classes"
+    kind = Counts
+
+    def of(self, tally: Counts) -> np.ndarray:
+        return mean_of_defined(tally.recall)
+
+
+@dataclass(frozen=True)
+class OfPositiveClass(TalliedMetric):
+    positive: int = 1
+
+
+class Precision(OfPositiveClass):
+    name = "precision"
+    title = "precision"
+    undefined_when = "no row is predicted positive"
+    kind = Counts
+
+    def of(self, tally: Counts) -> np.ndarray:
+        return tally.precision[..., self.positive]
+
+
+class Recall(OfPositiveClass):
+    name = "recall"
+    title = "recall"
+    undefined_when = "no row is positive"
+    kind = Counts
+
+    def of(self, tally: Counts) -> np.ndarray:
+        return tally.recall[..., self.positive]
+
+
+class F1(OfPositiveClass):
+    name = "f1"
+    title = "F1"
+    undefined_when = "no row is positive or predicted so"
+    kind = Counts
+
+    def of(self, tally: Counts) -> np.ndarray:
+        return tally.f1[..., self.positive]
+
+
+class RocAuc(OfPositiveClass):
+    name = "roc_auc"
+    title = "ROC AUC"
+    undefined_when = "all rows are of one class"
+    uses_scores = True
+    kind = Ranking
+
+    def of(self, tally: Ranking) -> np.ndarray:
+        positives, rows = tally.of_class(self.positive)
+        negatives = rows - positives
+        # A tie counts as half.
+        ordered_pairs = np.vecdot(negatives, positives.cumsum(axis=-1) - positives / 2)
+        return ratio(ratio(ordered_pairs, positives.sum(axis=-1)), negatives.sum(axis=-1))
+
+
+class AveragePrecision(OfPositiveClass):
+    name = "average_precision"
+    title = "average precision"
+    undefined_when = "no row is positive"
+    uses_scores = True
+    kind = Ranking
+
+    def of(self, tally: Ranking) -> np.ndarray:
+        positives, rows = tally.of_class(self.positive)
+        precisions = positives.cumsum(axis=-1) / rows.cumsum()
+        return ratio(np.vecdot(positives, precisions), positives.sum(axis=-1))
+
+
+TWO_CLASS_METRICS = (Precision, Recall, F1, RocAuc, AveragePrecision)

@@ -12,39 +12,42 @@ from mlflow_autoeval.data.datasets import as_array
 from mlflow_autoeval.data.outputs import SCORE_NAMES, RawOutputs, find_scores
 from mlflow_autoeval.errors import MULTILABEL, AutoEvalError, listing
 
-_DECISION_NAMES = (
+DECISION_NAMES = (
     "decision", "decisions", "label", "labels", "output_label", "predicted_label",
     "predicted_class", "predicted", "prediction", "predictions", "class", "y_pred",
 )  # fmt: skip
-_ROUNDING = 1e-4  # by which a probability may leave the range of 0 to 1
+ROUNDING = 1e-4  # by which a probability may leave the range of 0 to 1
 _LOWEST_LOG_PROBABILITY = -80.0  # about where a single-precision softmax underflows
 _ONLY_LABELS = (
     "The model returns only labels, or is no classifier: {found}. It must return a score for "
-    "each class, such as logits or probabilities."
+    "each class, such as logits or probabilities. If it predicts a quantity, pass "
+    "task='regression'."
 )
 
 
 def scores_and_decisions(raw: RawOutputs) -> RawOutputs:
     """With an (N, columns) matrix for what was returned, and any decisions that were in it."""
     returned = raw.returned
+    if raw.decided_flags is not None:
+        raise AutoEvalError(MULTILABEL.format(sign="The model decides several labels a row"))
     if isinstance(returned, list) and isinstance(returned[0], Mapping):
         returned = pd.DataFrame(returned)
-    name = _decision_name(returned)
+    name = decision_name(returned)
     if name is None:
-        return replace(raw, returned=_score_matrix(returned, raw.rows))
+        return replace(raw, returned=score_matrix(returned, raw.rows))
     scores: Any = {key: returned[key] for key in returned if key != name}
     if isinstance(returned, pd.DataFrame):
         named = [key for key in SCORE_NAMES if key in scores]
         scores = returned[named[:1] or list(scores)]
-    matrix = _score_matrix(scores, raw.rows)
+    matrix = score_matrix(scores, raw.rows)
     return RawOutputs(matrix, raw.rows, decided_names=as_array(returned[name]))
 
 
-def _decision_name(output: Any) -> str | None:
+def decision_name(output: Any) -> str | None:
     """The key of a dict or DataFrame that holds classes, beside others that hold scores."""
     if not isinstance(output, Mapping | pd.DataFrame) or len(output.keys()) < 2:
         return None
-    for name in (name for name in _DECISION_NAMES if name in output):
+    for name in (name for name in DECISION_NAMES if name in output):
         values = as_array(output[name])
         single = values.size == len(values) and np.ndim(values.flat[0]) == 0
         if single and (values.dtype.kind != "f" or not (values % 1).any()):
@@ -52,7 +55,7 @@ def _decision_name(output: Any) -> str | None:
     return None
 
 
-def _score_matrix(output: Any, rows: int) -> np.ndarray:
+def score_matrix(output: Any, rows: int) -> np.ndarray:
     scores = find_scores(output)
     is_sequence = isinstance(scores, list | np.ndarray | pd.Series)
     if is_sequence and isinstance(next(iter(scores)), Mapping):
@@ -83,12 +86,12 @@ class ScoreReading:
 
     @classmethod
     def infer(cls, scores: np.ndarray) -> "ScoreReading":
-        _check_finite(scores)
+        check_finite(scores)
         if scores.shape[1] == 1 and not (scores % 1).any():
             found = f"its outputs are all whole numbers ({listing(np.unique(scores), 4)})"
             raise AutoEvalError(_ONLY_LABELS.format(found=found))
-        reading = cls(_scale_of(scores), scores.shape[1])
-        if reading.scale == "logits" and _are_independent_chances(scores):
+        reading = cls(scale_of(scores), scores.shape[1])
+        if reading.scale == "logits" and are_independent_chances(scores):
             sign = "The scores lie between 0 and 1 but do not add up to 1"
             remedy = " If each row has one class, return logits, or divide the scores by their sum."
             raise AutoEvalError(MULTILABEL.format(sign=sign) + remedy)
@@ -109,7 +112,7 @@ class ScoreReading:
 
     def exact_log_probabilities(self, scores: np.ndarray) -> np.ndarray:
         """With no floor, and in the scores' own precision."""
-        _check_finite(scores)
+        check_finite(scores)
         if scores.shape[1] != self.columns:
             raise AutoEvalError(
                 f"There are {scores.shape[1]} scores a row, but the reference has {self.columns}."
@@ -125,8 +128,8 @@ class ScoreReading:
 
     def check_scale(self, scores: np.ndarray) -> None:
         """Refuse logged scores that are in another scale than the reference's."""
-        _check_finite(scores)
-        found = _scale_of(scores)
+        check_finite(scores)
+        found = scale_of(scores)
         # A few one-column logits can look like anything, and small percentages like fractions.
         lookalike = self.columns == 1 and self.scale != "probabilities" and found != "logits"
         if found != self.scale and not (lookalike and len(scores) < 30):
@@ -141,23 +144,23 @@ class ScoreReading:
         return shares / shares.sum(axis=1, keepdims=True)
 
 
-def _scale_of(scores: np.ndarray) -> str:
-    if scores.min() < -_ROUNDING:
+def scale_of(scores: np.ndarray) -> str:
+    if scores.min() < -ROUNDING:
         return "logits"
     totals = scores.sum(axis=1)
     for scale, whole in (("probabilities", 1), ("percentages", 100)):
         excess = totals / whole - 1
-        within = excess <= _ROUNDING if scores.shape[1] == 1 else abs(excess) < 0.06
+        within = excess <= ROUNDING if scores.shape[1] == 1 else abs(excess) < 0.06
         if within.all():
             return scale
     return "logits"
 
 
-def _are_independent_chances(scores: np.ndarray) -> bool:
-    return scores.shape[1] > 1 and scores.min() >= -_ROUNDING and scores.max() <= 1 + _ROUNDING
+def are_independent_chances(scores: np.ndarray) -> bool:
+    return scores.shape[1] > 1 and scores.min() >= -ROUNDING and scores.max() <= 1 + ROUNDING
 
 
-def _check_finite(scores: np.ndarray) -> None:
+def check_finite(scores: np.ndarray) -> None:
     """Minus infinity is a log-probability of zero, where another class has a finite one."""
     if not np.isfinite(scores).all() and (bad := ~np.isfinite(scores.max(axis=1))).any():
         raise AutoEvalError(

@@ -6,22 +6,30 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax, softmax
 
 from mlflow_autoeval.data.names import label_name
 from mlflow_autoeval.data.outputs import ENERGY, LOG_PROBS, PREDICTIONS, Outputs, RawOutputs
 from mlflow_autoeval.errors import AutoEvalError
 from mlflow_autoeval.options import Options
 from mlflow_autoeval.tasks.classification import labels
+from mlflow_autoeval.tasks.classification.cost import Cost
 from mlflow_autoeval.tasks.classification.decisions import DecisionRule, positive_class
 from mlflow_autoeval.tasks.classification.distribution import ClassDistribution
 from mlflow_autoeval.tasks.classification.labels import OTHER, UNLABELLED
-from mlflow_autoeval.tasks.classification.metrics import Accuracy, MacroF1
+from mlflow_autoeval.tasks.classification.metrics import (
+    TWO_CLASS_METRICS,
+    Accuracy,
+    BalancedAccuracy,
+    MacroF1,
+)
 from mlflow_autoeval.tasks.classification.scores import ScoreReading, scores_and_decisions
 from mlflow_autoeval.tasks.distribution import TargetDistribution
 from mlflow_autoeval.tasks.metric import Metric
-from mlflow_autoeval.tasks.task import ModelSample, Task
+from mlflow_autoeval.tasks.replay import Replay
+from mlflow_autoeval.tasks.task import ModelSample, Task, check_reference_size
 
-FEWEST_ROWS = 20
+_SAMPLED_ROWS = 5000
 _LOWEST_COMPARED_LOG_PROBABILITY = -30
 
 
@@ -36,6 +44,7 @@ class Classification(Task):
     name: ClassVar[str] = "classification"
     metrics: ClassVar[Sequence[Metric]] = (
         Accuracy(),
+        BalancedAccuracy(),
         MacroF1(),
     )
     score_view: ClassVar[str] = LOG_PROBS
@@ -47,7 +56,7 @@ class Classification(Task):
     top_score_only: bool = False
 
     @classmethod
-    def accepts(cls, targets: np.ndarray) -> bool:
+    def accepts(cls, targets: np.ndarray, sample: ModelSample) -> bool:
         """Anything can be a class's name."""
         return True
 
@@ -69,6 +78,8 @@ class Classification(Task):
     def matched(
         self, targets: np.ndarray, sample: ModelSample, options: Options
     ) -> tuple[Self, np.ndarray]:
+        if options.threshold is not None and not isinstance(options.threshold, float):
+            raise AutoEvalError("threshold must be one number, but for a multilabel model.")
         scores = _scores_of(sample)
         reading = ScoreReading.infer(scores)
         classes = labels.checked_classes(self.classes, reading.class_count)
@@ -97,6 +108,41 @@ class Classification(Task):
     def views(self) -> frozenset[str]:
         has_logits = self.reading is not None and self.reading.scale == "logits"
         return super().views | {ENERGY} if has_logits else super().views
+
+    @property
+    def default_metrics(self) -> Sequence[Metric]:
+        if len(self.classes) > 2:
+            return self.metrics
+        return (self.metric, *(kind(self.rule.positive) for kind in TWO_CLASS_METRICS), MacroF1())
+
+    def cost(self, costs: Any) -> Metric:
+        return Cost(costs, self.classes)
+
+    def replay(self, outputs: Outputs) -> Replay:
+        classes = labels.typed_classes(self.classes)
+        order = np.argsort(classes)
+        probabilities = softmax(outputs.log_probs.astype(float), axis=1)[:, order]
+        positive = classes.tolist()[self.rule.positive] if len(classes) == 2 else None
+        predictions = classes[outputs.predictions]
+        return Replay("classifier", predictions, probabilities, classes[order], positive)
+
+    def made_up_outputs(self, rng: np.random.Generator) -> Outputs:
+        count = len(self.classes)
+        predictions = np.arange(max(100, 2 * count)) % count
+        logits = rng.random((len(predictions), count)) + 3 * np.eye(count)[predictions]
+        return Outputs({LOG_PROBS: log_softmax(logits, axis=1), PREDICTIONS: predictions})
+
+    def numbered(self) -> Self:
+        names = [str(number) for number in range(len(self.classes))]
+        return replace(self, classes=names if self.rule.positive == 1 else names[::-1])
+
+    def as_written(self, targets: np.ndarray) -> np.ndarray:
+        classes = labels.typed_classes(self.classes)
+        if (targets == OTHER).any():
+            classes = np.append(
+                classes, "other" if classes.dtype.kind == "U" else classes.max() + 1
+            )
+        return classes[targets]
 
     def mismatch(self, options: Options) -> str | None:
         positive = self.classes[self.rule.positive]
@@ -127,14 +173,33 @@ class Classification(Task):
     def comparable_scores(self, outputs: Outputs) -> np.ndarray:
         return outputs.log_probs.clip(_LOWEST_COMPARED_LOG_PROBABILITY)
 
-    def selection_gap(
-        self, outputs: Outputs, distribution: TargetDistribution | None, labelled: np.ndarray
-    ) -> float:
-        if isinstance(distribution, ClassDistribution):
-            proba_correct = distribution.proba_correct
-        else:
-            proba_correct = np.exp(outputs.log_probs[np.arange(len(outputs)), outputs.predictions])
-        return float(proba_correct[~labelled].mean() - proba_correct[labelled].mean())
+    def read_logged(self, raw: RawOutputs) -> Outputs:
+        assert self.reading
+        self.reading.check_scale(raw.returned)
+        logged = self.read_outputs([RawOutputs(raw.returned, raw.rows)])
+        if raw.decided is not None:  # the rule only imitates these
+            logged.arrays[PREDICTIONS] = raw.decided
+        return logged
+
+    def evidence(self, outputs: Outputs) -> np.ndarray:
+        return outputs.log_probs - outputs.log_probs.mean(axis=1, keepdims=True)
+
+    def with_evidence(self, outputs: Outputs, evidence: np.ndarray) -> Outputs:
+        """A row keeps its decision until a shift carries its scores over to another class."""
+        assert self.reading
+        as_logits = replace(self.reading, scale="logits", columns=evidence.shape[1])
+        before = self.rule.by_scores(outputs.log_probs)
+        after = self.rule.by_scores(evidence)
+        changed = {
+            LOG_PROBS: as_logits.log_probabilities(evidence),
+            PREDICTIONS: np.where(after == before, outputs.predictions, after),
+        }
+        return Outputs(outputs.arrays | changed)
+
+    def plain_distribution(self, outputs: Outputs) -> TargetDistribution:
+        proba_correct = np.exp(outputs.log_probs[np.arange(len(outputs)), outputs.predictions])
+        class_proba = np.exp(outputs.log_probs[:_SAMPLED_ROWS])
+        return ClassDistribution.of(self.classes, outputs, proba_correct, class_proba)
 
     def _read(self, raw: RawOutputs) -> Outputs:
         scores = raw.returned
@@ -171,11 +236,7 @@ def _scores_of(sample: ModelSample) -> np.ndarray:
 def _check_above_chance(targets: np.ndarray, top: np.ndarray, class_count: int) -> None:
     """By the top score, since a threshold may rightly trade accuracy away."""
     known = targets != OTHER
-    if known.sum() < FEWEST_ROWS:
-        raise AutoEvalError(
-            f"The reference has {known.sum()} rows of the model's classes. It needs at least "
-            f"{FEWEST_ROWS}, and works well from 300."
-        )
+    check_reference_size(int(known.sum()), "rows of the model's classes")
     accuracy = np.mean((top == targets[: len(top)])[known[: len(top)]])
     # Guessing the commonest class is a fair model of a rare event, so chance is 1 in K.
     chance = 1 / class_count
